@@ -1,0 +1,11 @@
+// Runs a `kernel` that adds to sums. One thread takes a walker through a whole group of blocks,
+// so the order of addition is fixed and needs no atomics. The host adds the groups in f64.
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(@builtin(global_invocation_id) thread: vec3<u32>) {
+    let first = take_seat(thread.x) * GROUP_SIZE;
+    for (var index = first; index < min(first + GROUP_SIZE, dispatch.blocks); index++) {
+        enter_block(index);
+        kernel();
+    }
+}

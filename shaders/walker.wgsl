@@ -1,0 +1,86 @@
+// One walker in one block, as a kernel sees it: the twin of src/cpu/tile.rs.
+// The constants in capitals, and `uniforms`, are printed for each job.
+
+struct Dispatch {
+    key: vec4<u32>,
+    argument: f32,
+    first_half: u32,
+    halves: u32,
+    // The shard's blocks. Records, tables and data are bound from its first block on.
+    first_block: u32,
+    blocks: u32,
+    first_sum: u32,
+    batch_sums: u32,
+}
+
+@group(0) @binding(0) var<uniform> dispatch: Dispatch;
+@group(0) @binding(1) var<storage, read_write> records: array<f32>;
+@group(0) @binding(2) var<storage, read_write> sums: array<f32>;
+@group(0) @binding(3) var<storage, read> globals: array<f32>;
+@group(0) @binding(4) var<storage, read> tables: array<f32>;
+@group(0) @binding(5) var<storage, read> data: array<f32>;
+@group(0) @binding(6) var<storage, read> data_starts: array<u32>;
+
+var<private> block: u32;
+var<private> half: u32;
+var<private> seat: u32;
+var<private> data_start: u32;
+
+// Seats this thread, and returns which of the dispatch's blocks or groups is its to do.
+fn take_seat(thread: u32) -> u32 {
+    seat = thread % SEATS;
+    half = dispatch.first_half + thread / SEATS % dispatch.halves;
+    return thread / (SEATS * dispatch.halves);
+}
+
+fn enter_block(index: u32) {
+    block = index;
+    data_start = data_starts[index];
+}
+
+// The position of a value in an array ordered by `outer`, tile, row and lane.
+fn tiled(outer: u32, in_half: u32, at_seat: u32, rows: u32, row: u32) -> u32 {
+    let tile = (2u * outer + in_half) * HALF_TILES + at_seat / TILE;
+    return (tile * rows + row) * TILE + at_seat % TILE;
+}
+
+fn walker_uniforms(draw: u32) -> vec4<f32> {
+    return uniforms(dispatch.key, vec4(dispatch.first_block + block, 2u * seat + half, draw, 0u));
+}
+
+fn walker_get(row: u32) -> f32 {
+    return records[tiled(block, half, seat, ROWS, row)];
+}
+
+fn walker_set(row: u32, value: f32) {
+    records[tiled(block, half, seat, ROWS, row)] = value;
+}
+
+fn walker_global(row: u32) -> f32 {
+    return globals[tiled(0u, half, seat, GLOBALS, row)];
+}
+
+fn walker_add_to_sum(sum: u32, value: f32) {
+    let group = (dispatch.first_block + block) / GROUP_SIZE;
+    sums[tiled(group, half, seat, dispatch.batch_sums, dispatch.first_sum + sum)] += value;
+}
+
+fn walker_first_ensemble_seat() -> f32 {
+    return f32(seat - seat % ENSEMBLE_SEATS);
+}
+
+fn walker_partner(partner_seat: f32, row: u32) -> f32 {
+    return records[tiled(block, 1u - half, u32(partner_seat), ROWS, row)];
+}
+
+fn walker_table(entry: u32) -> f32 {
+    return tables[block * TABLE + entry];
+}
+
+fn walker_data(position: u32) -> f32 {
+    return data[data_start + position];
+}
+
+fn walker_data_items(item_size: u32) -> u32 {
+    return (data_starts[block + 1u] - data_start) / item_size;
+}

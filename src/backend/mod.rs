@@ -1,0 +1,7 @@
+//! One face for both back ends, so that samplers are written once.
+
+mod device;
+mod swarm;
+
+pub use device::{Device, DeviceChoice};
+pub use swarm::{KernelId, Launch, Launchable, Swarm};

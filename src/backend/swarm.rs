@@ -1,0 +1,180 @@
+//! The walkers of a run, on whichever device holds them.
+
+use fearless_simd::Level;
+
+use super::Device;
+use crate::cpu::{Cpu, TileKernel};
+use crate::error::{Error, Result};
+use crate::gpu::{GpuJob, ShaderKernel, shader_source};
+use crate::kernel::{BlockData, Half, Kernel, Layout, Memory, Needs, Planned, Row, Shape, Sums};
+use crate::math::random::Seed;
+
+/// The most memory that the walkers' records may take.
+const MAX_RECORD_BYTES: u64 = 16 << 30;
+
+/// Work that either back end can run. Every [`Kernel`] is such.
+pub trait Launchable: TileKernel + ShaderKernel {}
+
+impl<K: TileKernel + ShaderKernel> Launchable for K {}
+
+/// A kernel that a [`Swarm`] has loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelId(usize);
+
+impl KernelId {
+    /// A launch on one half of the walkers, or on both.
+    pub fn on(self, half: Half) -> Launch {
+        Launch { kernel: self, half, argument: 0.0 }
+    }
+}
+
+/// An order to run a kernel in every block.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    kernel: KernelId,
+    half: Half,
+    argument: f32,
+}
+
+impl Launch {
+    /// Sets the number that the kernel gets as its argument.
+    pub fn with(self, argument: f64) -> Self {
+        Self { argument: argument as f32, ..self }
+    }
+}
+
+/// Which copy of the records is up to date.
+#[derive(Clone, Copy, PartialEq)]
+enum Current {
+    Host,
+    Gpu,
+    Both,
+}
+
+/// All walkers' memory, and the kernels that move them.
+pub struct Swarm {
+    memory: Memory,
+    cpu: Cpu,
+    gpu: Option<GpuJob>,
+    current: Current,
+    tables_changed: bool,
+    kernels: Vec<Box<dyn Launchable>>,
+    needs: Vec<Needs>,
+    seed: Seed,
+    launches: u64,
+}
+
+impl Swarm {
+    /// Zeroed walkers, with a block for each one of `data`.
+    pub fn new(device: &Device, shape: Shape, data: BlockData, seed: Seed) -> Result<Self> {
+        let record_bytes = data.blocks() as u64 * (shape.block_rows() * size_of::<Row>()) as u64;
+        if record_bytes > MAX_RECORD_BYTES {
+            return Err(Error::Usage(format!(
+                "{} walkers would need {} GiB, and the limit is {} GiB; lower --walkers",
+                shape.layout.walkers(),
+                record_bytes.div_ceil(1 << 30),
+                MAX_RECORD_BYTES >> 30
+            )));
+        }
+        let memory = Memory::new(shape, data);
+        let (level, gpu) = match device {
+            Device::Cpu(level) => (*level, None),
+            Device::Gpu(gpu) => (Level::new(), Some(GpuJob::new(gpu, &memory)?)),
+        };
+        Ok(Self {
+            memory,
+            cpu: Cpu::new(shape, level),
+            gpu,
+            current: Current::Host,
+            tables_changed: false,
+            kernels: Vec::new(),
+            needs: Vec::new(),
+            seed,
+            launches: 0,
+        })
+    }
+
+    /// The walkers.
+    pub fn layout(&self) -> Layout {
+        self.memory.shape.layout
+    }
+
+    /// Makes a kernel ready to launch. Its shader is compiled when it is first needed.
+    pub fn load(&mut self, kernel: impl Kernel) -> KernelId {
+        self.needs.push(kernel.needs());
+        self.kernels.push(Box::new(kernel));
+        KernelId(self.kernels.len() - 1)
+    }
+
+    /// The whole shader of each loaded kernel, one after another.
+    pub fn shaders(&self) -> String {
+        let sources =
+            self.kernels.iter().zip(&self.needs).map(|(kernel, &needs)| shader_source(&self.memory, &**kernel, needs));
+        sources.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Runs a batch of launches in order, and returns the sums that they made.
+    pub fn run(&mut self, launches: &[Launch]) -> Result<Sums> {
+        let mut sums = 0;
+        let mut planned = Vec::with_capacity(launches.len());
+        for &Launch { kernel: KernelId(kernel), half, argument } in launches {
+            let needs = self.needs[kernel];
+            planned.push(Planned { kernel, needs, half, argument, key: self.next_key(), first_sum: sums });
+            sums += needs.sums;
+        }
+        assert!(sums <= self.memory.shape.sums, "the job's shape must have room for the sums of each batch");
+
+        let Some(gpu) = &mut self.gpu else {
+            let kernels: Vec<_> = self.kernels.iter().map(|kernel| &**kernel as &dyn TileKernel).collect();
+            return Ok(self.cpu.run(&mut self.memory, &kernels, &planned, sums));
+        };
+        if std::mem::replace(&mut self.current, Current::Gpu) == Current::Host {
+            gpu.upload_records(&self.memory)?;
+        }
+        if std::mem::take(&mut self.tables_changed) {
+            gpu.upload_tables(&self.memory)?;
+        }
+        let kernels: Vec<_> = self.kernels.iter().map(|kernel| &**kernel as &dyn ShaderKernel).collect();
+        gpu.run(&self.memory, &kernels, &planned, sums)
+    }
+
+    /// Runs work that has no shader on all walkers, fetching them from the GPU if they are there.
+    pub fn run_on_cpu(&mut self, kernel: &dyn TileKernel, needs: Needs) -> Result<()> {
+        let launch = Planned { kernel: 0, needs, half: Half::Both, argument: 0.0, key: self.next_key(), first_sum: 0 };
+        self.records_mut()?;
+        self.cpu.run(&mut self.memory, &[kernel], &[launch], 0);
+        Ok(())
+    }
+
+    /// The memory, with its records up to date.
+    pub fn records(&mut self) -> Result<&Memory> {
+        if let (Some(gpu), Current::Gpu) = (&self.gpu, self.current) {
+            gpu.download_records(&mut self.memory)?;
+            self.current = Current::Both;
+        }
+        Ok(&self.memory)
+    }
+
+    /// The memory, for changing its records.
+    pub fn records_mut(&mut self) -> Result<&mut Memory> {
+        self.records()?;
+        self.current = Current::Host;
+        Ok(&mut self.memory)
+    }
+
+    /// The tables of all blocks, for changing.
+    pub fn tables_mut(&mut self) -> &mut [f32] {
+        self.tables_changed = true;
+        &mut self.memory.tables
+    }
+
+    /// Overwrites one of a walker's globals.
+    pub fn set_global(&mut self, walker: usize, row: usize, value: f64) {
+        self.memory.set_global(walker, row, value as f32);
+    }
+
+    fn next_key(&mut self) -> [u32; 4] {
+        self.launches += 1;
+        self.seed.launch_key(self.launches)
+    }
+}

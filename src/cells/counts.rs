@@ -1,0 +1,159 @@
+//! The paper's Gibbs blocks for the unseen reaction counts. They run on the CPU.
+//!
+//! The births of each interval sit in the rows after a cell's record. Deaths are births less the step.
+
+use fearless_simd::{Level, Simd};
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Gamma, Open01, Poisson};
+
+use super::kernels::{Globals, Laws};
+use super::likelihood::{Interval, sum_intervals};
+use super::model::{BIRTH, Model};
+use crate::cpu::{Lanes, Tile, TileKernel, TileWalker};
+use crate::kernel::{Kernel, Row, TILE, Walker};
+use crate::math::Real;
+use crate::math::counts::{log_poisson, log_skellam};
+use crate::math::random::Stream;
+use crate::with_lanes;
+
+/// Sets each interval's births to their likeliest number, which is always a valid one.
+pub(super) struct StartCounts(pub Model);
+
+impl Kernel for StartCounts {
+    #[inline(always)]
+    fn run<W: Walker>(&self, walker: &mut W) {
+        let first_row = self.0.record().rows();
+        let kinetics = self.0.kinetics(
+            #[inline(always)]
+            |axis| walker.get(axis),
+        );
+        sum_intervals(
+            walker,
+            kinetics,
+            #[inline(always)]
+            |walker, Interval { index, step, births, deaths }| {
+                let cancelling = (((step.square() + births * deaths * 4.0).sqrt() - step.abs()) * 0.5).floor();
+                walker.set(index + first_row, step.at_least(0.0) + cancelling.at_least(0.0));
+                step
+            },
+        );
+    }
+}
+
+/// Jumps every interval's counts, then proposes the current position with a conjugate draw of the birth rate.
+pub(super) struct UpdateCounts(pub Model);
+
+impl TileKernel for UpdateCounts {
+    fn run_tile(&self, level: Level, tile: Tile<'_>) {
+        with_lanes!(level, tile, walker => self.update(walker));
+    }
+}
+
+impl UpdateCounts {
+    #[inline(always)]
+    fn update<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
+        let record = self.0.record();
+        let kinetics = self.0.kinetics(
+            #[inline(always)]
+            |axis| walker.get(axis),
+        );
+        let mut total_births = walker.constant(0.0);
+        let expected_births = sum_intervals(
+            walker,
+            kinetics,
+            #[inline(always)]
+            |walker, interval| {
+                let row = record.rows() + interval.index;
+                let births = jump(walker, &interval, walker.get(row));
+                walker.set(row, births);
+                total_births = total_births + births;
+                interval.births
+            },
+        );
+
+        // As a multiple of its current value, the birth rate has this gamma conditional.
+        let law = Globals(record).law(walker, Laws::Current, BIRTH);
+        let shape = law.shape + total_births;
+        let rate = law.shape * (kinetics.ln_birth - law.ln_mean).exp() + expected_births;
+        let ln_gamma = lane_by_lane(walker, shape, walker.uniforms(0_usize), ln_gamma_draw);
+        record.propose(
+            walker,
+            #[inline(always)]
+            |walker, axis| walker.get(axis),
+        );
+        walker.set(record.proposal() + BIRTH, kinetics.ln_birth + ln_gamma - rate.ln());
+    }
+}
+
+/// One Metropolis–Hastings step that adds the same Skellam jump to births and deaths.
+#[inline(always)]
+fn jump<S: Simd>(walker: &TileWalker<'_, S>, interval: &Interval<TileWalker<'_, S>>, old: Lanes<S>) -> Lanes<S> {
+    let [up, down, test, entropy] = walker.uniforms(1 + interval.index);
+    let old_width = jump_width(old, interval.deaths);
+    let jump = poisson_draw(walker, old_width, [up, entropy]) - poisson_draw(walker, old_width, [down, entropy]);
+    // A negative count is rejected. Drawing again until it is valid would change the target.
+    let fewest = interval.step.at_least(0.0);
+    let is_valid = !(old + jump).less_than(fewest);
+    let new = (old + jump).max(fewest);
+    let new_width = jump_width(new, interval.deaths);
+
+    let births = log_poisson(new, interval.births) - log_poisson(old, interval.births);
+    let deaths = log_poisson(new - interval.step, interval.deaths) - log_poisson(old - interval.step, interval.deaths);
+    let hastings = log_skellam(jump, new_width, new_width) - log_skellam(jump, old_width, old_width);
+    Real::select(is_valid & test.ln().less_than(births + deaths + hastings), new, old)
+}
+
+/// The mean of each of a jump's two Poisson parts: the paper's 1 + r²/300, with a cap.
+///
+/// The counts' variance is below the mean deaths, so far wider jumps would only be rejected.
+#[inline(always)]
+fn jump_width<R: Real>(births: R, mean_deaths: R) -> R {
+    (births.square() * (1.0 / 300.0)).min(mean_deaths * 3.0) + 1.0
+}
+
+/// Inverts the distribution function in all lanes at once, unless a mean is too large for that.
+#[inline(always)]
+fn poisson_draw<S: Simd>(walker: &TileWalker<'_, S>, mean: Lanes<S>, [uniform, entropy]: [Lanes<S>; 2]) -> Lanes<S> {
+    const LARGEST_INVERTED_MEAN: f64 = 64.0;
+    // Rounding can leave the summed probabilities short of the uniform value.
+    const LARGEST_INVERTED_COUNT: u32 = 128;
+    if Lanes::any(mean.above(LARGEST_INVERTED_MEAN)) {
+        return lane_by_lane(walker, mean, [uniform, entropy], |mean, random| {
+            Poisson::new(mean).map_or(0.0, |law| random.sample(law))
+        });
+    }
+    let mut probability = (-mean).exp();
+    let (mut below, mut count) = (probability, mean.constant(0.0));
+    for candidate in 1..=LARGEST_INVERTED_COUNT {
+        let goes_on = below.less_than(uniform);
+        if !Lanes::any(goes_on) {
+            break;
+        }
+        count = count + mean.constant(1.0).only_if(goes_on);
+        probability = probability * (mean * f64::from(candidate).recip());
+        below = below + probability;
+    }
+    count
+}
+
+/// The log of a unit-rate gamma value. The value itself underflows when the shape is small.
+fn ln_gamma_draw(shape: f64, random: &mut Stream) -> f64 {
+    let boosted = Gamma::new(shape + 1.0, 1.0).map_or(1.0, |law| random.sample(law));
+    boosted.ln() + random.sample::<f64, _>(Open01).ln() / shape
+}
+
+/// Draws from a law that has no SIMD sampler, with a generator seeded from each lane's `uniforms`.
+#[inline(always)]
+fn lane_by_lane<S: Simd, const N: usize>(
+    walker: &TileWalker<'_, S>,
+    parameter: Lanes<S>,
+    uniforms: [Lanes<S>; N],
+    draw: fn(f64, &mut Stream) -> f64,
+) -> Lanes<S> {
+    let (mut values, Row(high), Row(low)) = (parameter.to_row(), uniforms[0].to_row(), uniforms[1].to_row());
+    for lane in 0..TILE {
+        let mut random = Stream::seed_from_u64(u64::from(high[lane].to_bits()) << 32 | u64::from(low[lane].to_bits()));
+        values.0[lane] = draw(f64::from(values.0[lane]), &mut random) as f32;
+    }
+    walker.load(&values)
+}

@@ -1,0 +1,116 @@
+//! Fits each cell's guide to log-likelihoods that warm-up has already computed.
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::guide::GuideTable;
+use super::population::{Law, LawOnDevice};
+use crate::ensemble::{Gaussian, Record};
+use crate::kernel::Memory;
+
+/// Values held over all cells, which take 512 MiB.
+const VALUE_BUDGET: usize = 1 << 27;
+/// More points than this no longer improve a guide.
+const ENOUGH_POINTS: usize = 128;
+/// Walkers in equilibrium seldom score this many nats under the best, even in a plateau.
+const STRAGGLER_NATS: f64 = 12.0;
+
+/// States of all cells, gathered from a few sweeps.
+pub(super) struct Observations {
+    record: Record,
+    cells: usize,
+    walkers: Vec<usize>,
+    /// Each by cell, walker and row of the state.
+    sweeps: Vec<Vec<f32>>,
+    laws: Vec<Vec<Law>>,
+}
+
+impl Observations {
+    pub fn new(record: Record, cells: usize, walkers: usize) -> Self {
+        let walkers = (0..walkers).step_by(walkers.div_ceil(ENOUGH_POINTS)).collect();
+        Self { record, cells, walkers, sweeps: Vec::new(), laws: Vec::new() }
+    }
+
+    /// How many sweeps are worth gathering.
+    pub fn sweeps_wanted(&self) -> usize {
+        let affordable = VALUE_BUDGET / (self.cells * self.walkers.len() * self.record.proposal());
+        ENOUGH_POINTS.div_ceil(self.walkers.len()).min(affordable).max(1)
+    }
+
+    /// Gathers the current sweep, in which each walker has these `laws`.
+    pub fn gather(&mut self, memory: &Memory, laws: impl Fn(usize) -> Vec<Law>) {
+        self.sweeps.push(memory.gather(&self.walkers, self.record.proposal()));
+        self.laws.extend(self.walkers.iter().map(|&walker| laws(walker)));
+    }
+
+    /// Fits all guides into `tables`. Returns the share of cells whose walkers are still on their way.
+    pub fn fit(&self, tables: &mut [f32]) -> f64 {
+        let table = GuideTable { dimensions: self.record.dimensions };
+        let on_device = |law: &Law| LawOnDevice { shape: law.shape(), ln_mean: law.ln_mean };
+        let laws: Vec<Vec<_>> = self.laws.iter().map(|laws| laws.iter().map(on_device).collect()).collect();
+        let (rows, walkers) = (self.record.proposal(), self.walkers.len());
+        let unsettled = tables.par_chunks_mut(table.entries()).enumerate().filter_map(|(cell, guide)| {
+            let values = self.sweeps.iter().flat_map(|sweep| &sweep[cell * walkers * rows..][..walkers * rows]);
+            let states = DMatrix::from_iterator(rows, laws.len(), values.map(|&value| f64::from(value)));
+            (!fit_cell(&states, &laws, table, guide)).then_some(())
+        });
+        unsettled.count() as f64 / self.cells as f64
+    }
+}
+
+/// Fits one guide to `states`, a column each. Returns whether they look like draws from the posterior.
+fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], table: GuideTable, guide: &mut [f32]) -> bool {
+    let dimensions = table.dimensions;
+    let log_posteriors: Vec<f64> = (states.column_iter().zip(laws))
+        .map(|(state, laws)| {
+            state[dimensions] + laws.iter().zip(&state).map(|(law, &x)| law.log_density(x)).sum::<f64>()
+        })
+        .collect();
+    let mut ranked = log_posteriors.clone();
+    ranked.sort_unstable_by(|one, other| other.total_cmp(one));
+    let (best, median) = (ranked[0], ranked[ranked.len() / 2]);
+    let cutoff = best - STRAGGLER_NATS.max(2.0 * (best - median));
+    let kept: Vec<usize> = (0..ranked.len()).filter(|&point| log_posteriors[point] >= cutoff).collect();
+    let states = states.select_columns(&kept);
+
+    let positions = states.rows(0, dimensions).into_owned();
+    let cloud = Gaussian::fit(&positions);
+    let (gradient, curvature) = quadratic_fit(&cloud, &positions, &states.row(dimensions).transpose());
+    for row in 0..dimensions {
+        guide[table.centre(row)] = cloud.mean[row] as f32;
+        guide[table.level(row)] = (cloud.mean[row] + cloud.factor.row(row).norm_squared() / 2.0) as f32;
+        guide[table.gradient(row)] = gradient[row] as f32;
+        for column in 0..=row {
+            guide[table.curvature(row, column)] = curvature[(row, column)] as f32;
+        }
+    }
+    best - ranked[ranked.len() * 7 / 8] < STRAGGLER_NATS
+}
+
+/// The gradient and the curvature, made concave, of the least-squares quadratic about the cloud's mean.
+fn quadratic_fit(cloud: &Gaussian, positions: &DMatrix<f64>, heights: &DVector<f64>) -> (DVector<f64>, DMatrix<f64>) {
+    // Keeps the fit defined when walkers coincide.
+    const RIDGE: f64 = 1e-6;
+    let dimensions = positions.nrows();
+    let whitening = cloud.whitening();
+    let standard = cloud.standardize_all(positions);
+    let pairs: Vec<_> = (0..dimensions).flat_map(|row| (0..=row).map(move |column| (row, column))).collect();
+    let terms = dimensions + pairs.len();
+    let mut design = DMatrix::from_fn(positions.ncols(), terms, |point, term| match term.checked_sub(dimensions) {
+        None => standard[(term, point)],
+        Some(pair) => standard[(pairs[pair].0, point)] * standard[(pairs[pair].1, point)],
+    });
+    design.column_iter_mut().for_each(|mut term| term.add_scalar_mut(-term.mean()));
+    let normal = design.tr_mul(&design) + DMatrix::identity(terms, terms) * RIDGE;
+    let moments = design.tr_mul(&heights.add_scalar(-heights.mean()));
+    let coefficients = normal.cholesky().map_or_else(|| DVector::zeros(terms), |normal| normal.solve(&moments));
+
+    let mut curvature = DMatrix::zeros(dimensions, dimensions);
+    for (&(row, column), coefficient) in pairs.iter().zip(coefficients.iter().skip(dimensions)) {
+        curvature[(row, column)] -= coefficient;
+        curvature[(column, row)] -= coefficient;
+    }
+    let mut spectrum = curvature.symmetric_eigen();
+    spectrum.eigenvalues.apply(|value| *value = f64::max(*value, 0.0));
+    (whitening.tr_mul(&coefficients.rows(0, dimensions)), whitening.tr_mul(&spectrum.recompose()) * &whitening)
+}

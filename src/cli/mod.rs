@@ -1,0 +1,65 @@
+//! Turns flags into library calls, and outcomes into words and an exit status.
+
+mod cells;
+mod demo;
+mod devices;
+mod fit;
+mod show;
+mod simulate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use lagwalk::error::{Error, Result};
+
+/// Reaction rates and delays from single-cell traces, by ensemble MCMC on the GPU or on SIMD.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUS_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS_HELP: &str =
+    "Exit status: 0 converged, 2 bad input or usage, 3 results written but not converged, 1 anything else.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Simulate a small population, fit it, and show the truth beside the estimate
+    Demo(demo::Args),
+    /// Fit a delayed birth-death model to single-cell traces, for each cell and for the population
+    Cells(cells::Args),
+    /// Make synthetic data, with the true values beside it
+    #[command(subcommand)]
+    Simulate(simulate::Command),
+    /// List the hardware that lagwalk can use
+    Devices,
+}
+
+/// How a command ended, short of an error.
+#[derive(Clone, Copy)]
+enum Ending {
+    Done = 0,
+    NotConverged = 3,
+}
+
+impl Command {
+    fn run(self) -> Result<Ending> {
+        match self {
+            Self::Demo(args) => args.run(),
+            Self::Cells(args) => args.run(),
+            Self::Simulate(command) => command.run(),
+            Self::Devices => Ok(devices::run()),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(ending) => ExitCode::from(ending as u8),
+        Err(error) => {
+            show::note(format_args!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Input { .. } | Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}

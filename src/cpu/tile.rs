@@ -1,0 +1,162 @@
+//! A tile of walkers as a kernel sees it: the twin of `shaders/walker.wgsl`.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, u32x16};
+
+use super::lanes::{Lanes, Words};
+use crate::kernel::{Kernel, Layout, Planned, Row, TILE, Walker};
+use crate::math::Word;
+use crate::math::random::uniforms;
+
+/// Who sits in a tile. The same in every block.
+pub(super) struct Seating {
+    walkers: [u32; TILE],
+    first_ensemble_seat: Row,
+    ensemble_seats: f32,
+}
+
+impl Seating {
+    pub(super) fn new(layout: Layout, tile: usize) -> Self {
+        let walkers = std::array::from_fn(|lane| layout.walker_at(tile, lane) as u32);
+        let first_seat = |walker| walker as usize / layout.ensemble_size() * layout.ensemble_seats();
+        Self {
+            walkers,
+            first_ensemble_seat: Row(walkers.map(|walker| first_seat(walker) as f32)),
+            ensemble_seats: layout.ensemble_seats() as f32,
+        }
+    }
+}
+
+/// The memory that one launch may touch for one tile of one block.
+pub struct Tile<'a> {
+    pub(super) launch: &'a Planned,
+    pub(super) block: usize,
+    pub(super) seating: &'a Seating,
+    pub(super) record: &'a mut [Row],
+    pub(super) sums: &'a mut [Row],
+    pub(super) other_half: &'a [Row],
+    pub(super) globals: &'a [Row],
+    pub(super) table: &'a [f32],
+    pub(super) data: &'a [f32],
+}
+
+/// Work that runs on the CPU. Every [`Kernel`] is one.
+pub trait TileKernel: Send + Sync + 'static {
+    /// Does the work with the instructions that `level` allows.
+    fn run_tile(&self, level: Level, tile: Tile<'_>);
+}
+
+/// Runs `$work` with `$walker` bound to `$tile`, compiled once for each instruction set.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! with_lanes {
+    ($level:expr, $tile:expr, $walker:ident => $work:expr) => {
+        fearless_simd::dispatch!($level, simd => {
+            let $walker = &mut $crate::cpu::TileWalker::new(simd, $tile);
+            $work
+        })
+    };
+}
+
+impl<K: Kernel> TileKernel for K {
+    fn run_tile(&self, level: Level, tile: Tile<'_>) {
+        with_lanes!(level, tile, walker => self.run(walker));
+    }
+}
+
+/// A [`Tile`] with an instruction set chosen.
+pub struct TileWalker<'a, S> {
+    simd: S,
+    tile: Tile<'a>,
+}
+
+impl<'a, S: Simd> TileWalker<'a, S> {
+    /// Joins the two.
+    #[inline(always)]
+    pub fn new(simd: S, tile: Tile<'a>) -> Self {
+        Self { simd, tile }
+    }
+
+    /// Loads values that were computed lane by lane.
+    #[inline(always)]
+    pub fn load(&self, row: &Row) -> Lanes<S> {
+        Lanes::load(self.simd, row)
+    }
+}
+
+impl<S: Simd> Walker for TileWalker<'_, S> {
+    type Real = Lanes<S>;
+
+    #[inline(always)]
+    fn constant(&self, value: f64) -> Lanes<S> {
+        Lanes::splat(self.simd, value as f32)
+    }
+
+    #[inline(always)]
+    fn argument(&self) -> Lanes<S> {
+        Lanes::splat(self.simd, self.tile.launch.argument)
+    }
+
+    #[inline(always)]
+    fn uniforms(&self, draw: impl Into<usize>) -> [Lanes<S>; 4] {
+        let ids = Words(u32x16::load_array_ref(self.simd, &self.tile.seating.walkers));
+        let [a, b, c, d] = self.tile.launch.key;
+        uniforms(
+            [ids.constant(a), ids.constant(b), ids.constant(c), ids.constant(d)],
+            [ids.constant(self.tile.block as u32), ids, ids.constant(draw.into() as u32), ids.constant(0)],
+        )
+    }
+
+    #[inline(always)]
+    fn get(&self, row: impl Into<usize>) -> Lanes<S> {
+        self.load(&self.tile.record[row.into()])
+    }
+
+    #[inline(always)]
+    fn set(&mut self, row: impl Into<usize>, value: Lanes<S>) {
+        self.tile.record[row.into()] = value.to_row();
+    }
+
+    #[inline(always)]
+    fn global(&self, row: impl Into<usize>) -> Lanes<S> {
+        self.load(&self.tile.globals[row.into()])
+    }
+
+    #[inline(always)]
+    fn add_to_sum(&mut self, sum: impl Into<usize>, value: Lanes<S>) {
+        let sum = self.tile.launch.first_sum + sum.into();
+        self.tile.sums[sum] = (self.load(&self.tile.sums[sum]) + value).to_row();
+    }
+
+    #[inline(always)]
+    fn ensemble_seats(&self) -> (Lanes<S>, Lanes<S>) {
+        let seating = self.tile.seating;
+        (self.load(&seating.first_ensemble_seat), Lanes::splat(self.simd, seating.ensemble_seats))
+    }
+
+    #[inline(always)]
+    fn partner(&self, seat: Lanes<S>, row: impl Into<usize>) -> Lanes<S> {
+        let (row, rows) = (row.into(), self.tile.record.len());
+        let mut gathered = Row::default();
+        for (value, seat) in gathered.0.iter_mut().zip(&seat.to_indices()) {
+            let seat = *seat as usize;
+            *value = self.tile.other_half[seat / TILE * rows + row].0[seat % TILE];
+        }
+        self.load(&gathered)
+    }
+
+    #[inline(always)]
+    fn table(&self, entry: impl Into<usize>) -> Lanes<S> {
+        Lanes::splat(self.simd, self.tile.table[entry.into()])
+    }
+
+    #[inline(always)]
+    fn data(&self, position: impl Into<usize>) -> Lanes<S> {
+        Lanes::splat(self.simd, self.tile.data[position.into()])
+    }
+
+    #[inline(always)]
+    fn data_items(&self, item_size: usize) -> usize {
+        self.tile.data.len() / item_size
+    }
+}

@@ -1,0 +1,108 @@
+//! Draws kept within a memory budget.
+
+use crate::diagnostics::Series;
+use crate::kernel::Layout;
+
+/// Evenly spaced rows from a run of unknown length. When full, it drops every other row.
+#[derive(Clone, Debug)]
+pub struct Thinned<T> {
+    values: Vec<T>,
+    row_length: usize,
+    capacity: usize,
+    spacing: usize,
+    steps: usize,
+}
+
+impl<T: Copy> Thinned<T> {
+    /// Keeps at most `capacity` rows, rounded up to an even number.
+    pub fn new(row_length: usize, capacity: usize) -> Self {
+        Self { values: Vec::new(), row_length, capacity: capacity.next_multiple_of(2), spacing: 1, steps: 0 }
+    }
+
+    /// Counts a step. If its row is to be kept, returns the values to append it to.
+    pub fn next_step(&mut self) -> Option<&mut Vec<T>> {
+        let step = self.steps;
+        self.steps += 1;
+        if !step.is_multiple_of(self.spacing) {
+            return None;
+        }
+        if self.rows() == self.capacity {
+            for row in 1..self.capacity / 2 {
+                self.values
+                    .copy_within(2 * row * self.row_length..(2 * row + 1) * self.row_length, row * self.row_length);
+            }
+            self.values.truncate(self.values.len() / 2);
+            self.spacing *= 2;
+        }
+        Some(&mut self.values)
+    }
+
+    /// The rows kept, end to end.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// The number of rows kept.
+    pub fn rows(&self) -> usize {
+        self.values.len() / self.row_length
+    }
+
+    /// Steps from one kept row to the next.
+    pub fn spacing(&self) -> usize {
+        self.spacing
+    }
+
+    /// Steps counted.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+}
+
+/// Values kept over all quantities, which take 128 MiB.
+const VALUE_BUDGET: usize = 1 << 24;
+/// Thinning halves this at worst, and the stop rule needs a few dozen draws.
+const MIN_CAPACITY: usize = 128;
+
+/// The draws of some quantities by all walkers.
+#[derive(Clone, Debug)]
+pub struct Draws {
+    layout: Layout,
+    quantities: Vec<Thinned<f64>>,
+}
+
+impl Draws {
+    /// No draws yet of this many `quantities`.
+    pub fn new(layout: Layout, quantities: usize) -> Self {
+        let capacity = (VALUE_BUDGET / (quantities * layout.walkers())).max(MIN_CAPACITY);
+        Self { layout, quantities: vec![Thinned::new(layout.walkers(), capacity); quantities] }
+    }
+
+    /// Records a step, in which each quantity and walker had this `value`.
+    pub fn push(&mut self, value: impl Fn(usize, usize) -> f64) {
+        for (quantity, thinned) in self.quantities.iter_mut().enumerate() {
+            if let Some(values) = thinned.next_step() {
+                values.extend((0..self.layout.walkers()).map(|walker| value(quantity, walker)));
+            }
+        }
+    }
+
+    /// The draws of each quantity.
+    pub fn series(&self) -> Vec<Series<'_>> {
+        self.quantities.iter().map(|thinned| Series::new(thinned.values(), self.layout)).collect()
+    }
+
+    /// The walkers.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Steps recorded.
+    pub fn steps(&self) -> usize {
+        self.quantities[0].steps()
+    }
+
+    /// Steps from one kept draw to the next.
+    pub fn spacing(&self) -> usize {
+        self.quantities[0].spacing()
+    }
+}

@@ -1,0 +1,72 @@
+//! A normal law fitted to draws, from which proposals take their centre and shape.
+
+use nalgebra::{DMatrix, DVector};
+use rand::RngExt;
+use rand_distr::{ChiSquared, StandardNormal};
+
+use crate::math::random::Stream;
+
+/// A mean, and the lower Cholesky factor of a covariance.
+#[derive(Clone, Debug)]
+pub struct Gaussian {
+    /// The mean.
+    pub mean: DVector<f64>,
+    /// The factor.
+    pub factor: DMatrix<f64>,
+}
+
+impl Gaussian {
+    /// Fits `points`, a column each. A singular covariance is shrunk towards its diagonal.
+    pub fn fit(points: &DMatrix<f64>) -> Self {
+        let mean = points.column_mean();
+        let centred = centred(points, &mean);
+        let covariance = &centred * centred.transpose() / (points.ncols().max(2) - 1) as f64;
+        // Positions are f32, so a spread below their resolution means nothing.
+        let resolution = mean.map(|centre| (f64::from(f32::EPSILON) * centre).powi(2) + 1e-30);
+        let diagonal = DMatrix::from_diagonal(&(covariance.diagonal() + resolution));
+        let factor = [1e-12, 1e-8, 1e-4, 1.0]
+            .into_iter()
+            .find_map(|shrinkage| (&covariance + &diagonal * shrinkage).cholesky())
+            .map_or_else(|| DMatrix::identity(mean.len(), mean.len()), |cholesky| cholesky.unpack());
+        Self { mean, factor }
+    }
+
+    /// The coordinates of `point` in which this law is standard normal.
+    pub fn standardize(&self, point: &DVector<f64>) -> DVector<f64> {
+        let mut offset = point - &self.mean;
+        self.factor.solve_lower_triangular_unchecked_mut(&mut offset);
+        offset
+    }
+
+    /// The same for many `points`, a column each.
+    pub fn standardize_all(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
+        let mut offsets = centred(points, &self.mean);
+        self.factor.solve_lower_triangular_unchecked_mut(&mut offsets);
+        offsets
+    }
+
+    /// The inverse of the factor.
+    pub fn whitening(&self) -> DMatrix<f64> {
+        self.factor.solve_lower_triangular_unchecked(&DMatrix::identity(self.mean.len(), self.mean.len()))
+    }
+
+    /// A Crank–Nicolson step that keeps the Student law of this centre and shape, and its log Hastings factor.
+    ///
+    /// A `step` of 1 forgets the old point; a small one is a random walk.
+    pub fn step_from(&self, point: &DVector<f64>, step: f64, random: &mut Stream) -> (DVector<f64>, f64) {
+        const DEGREES_OF_FREEDOM: f64 = 8.0;
+        let old = self.standardize(point);
+        let freedom = DEGREES_OF_FREEDOM + old.len() as f64;
+        let chi_squared = random.sample(ChiSquared::new(freedom).expect("the degrees of freedom are positive"));
+        let scale = ((DEGREES_OF_FREEDOM + old.norm_squared()) / chi_squared).sqrt();
+        let new = old.map(|z| (1.0 - step * step).sqrt() * z + step * scale * random.sample::<f64, _>(StandardNormal));
+        let widening = (DEGREES_OF_FREEDOM + new.norm_squared()) / (DEGREES_OF_FREEDOM + old.norm_squared());
+        (&self.mean + &self.factor * new, freedom / 2.0 * widening.ln())
+    }
+}
+
+fn centred(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
+    let mut offsets = points.clone();
+    offsets.column_iter_mut().for_each(|mut point| point -= centre);
+    offsets
+}

@@ -1,0 +1,18 @@
+//! Ensemble moves, their acceptance, and the rule for when to stop. Knows no biology.
+
+mod draws;
+mod gaussian;
+pub mod moves;
+mod record;
+mod run;
+mod settings;
+mod slice;
+mod stop_rule;
+
+pub use draws::{Draws, Thinned};
+pub use gaussian::Gaussian;
+pub use record::Record;
+pub use run::{Chain, Posterior, Progress, Quantity, Run};
+pub use settings::{ENSEMBLES, MAX_WALKERS, Settings};
+pub use slice::slice_sample;
+pub use stop_rule::Verdict;

@@ -1,0 +1,57 @@
+//! Proposals. Each is a kernel that fills in a [`Record`]'s proposed position and log factor.
+//!
+//! A move's launch argument scales its step, and 1 is the textbook size.
+
+mod differential_evolution;
+mod stretch;
+
+pub use differential_evolution::DifferentialEvolution;
+pub use stretch::Stretch;
+
+use super::Record;
+use crate::kernel::{Kernel, Needs, Walker};
+use crate::math::Real;
+
+/// A way to propose a new position.
+pub trait Move: Send + Sync + 'static {
+    /// Proposes a position, and returns the log of its Hastings factor.
+    fn propose<W: Walker>(&self, walker: &mut W, record: Record) -> W::Real;
+
+    /// Roughly how many arithmetic operations that takes.
+    fn operations(&self, dimensions: usize) -> usize {
+        150 + 50 * dimensions
+    }
+}
+
+/// The kernel of a move.
+pub struct Propose<M>(pub M, pub Record);
+
+impl<M: Move> Kernel for Propose<M> {
+    #[inline(always)]
+    fn run<W: Walker>(&self, walker: &mut W) {
+        let log_factor = self.0.propose(walker, self.1);
+        walker.set(self.1.log_factor(), log_factor);
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { operations: self.0.operations(self.1.dimensions), ..Needs::default() }
+    }
+}
+
+/// The seats of `N` different partners from the other half of the walker's own ensemble.
+#[inline(always)]
+pub fn partners<W: Walker, const N: usize>(walker: &W, uniforms: [W::Real; N]) -> [W::Real; N] {
+    let (first, count) = walker.ensemble_seats();
+    let mut seats = uniforms;
+    for pick in 0..N {
+        let left = count - pick as f64;
+        seats[pick] = first + (uniforms[pick] * left).floor().min(left - 1.0);
+    }
+    // Each pick counted only the seats left at its turn: step it past those taken before.
+    for taken in (0..N).rev() {
+        for later in taken + 1..N {
+            seats[later] = W::Real::select(seats[later].less_than(seats[taken]), seats[later], seats[later] + 1.0);
+        }
+    }
+    seats
+}

@@ -1,0 +1,84 @@
+//! The one error type, split by whose fault it is.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// The result of anything in lagwalk that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a job could not be done.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file that the user supplied can't be used.
+    #[error("{place}: {cause}")]
+    Input {
+        /// Where the fault is.
+        place: Place,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// The settings can't be used.
+    #[error("{0}")]
+    Usage(String),
+    /// There is no GPU, or it failed.
+    #[error("GPU: {0}")]
+    Gpu(String),
+    /// A result could not be written.
+    #[error("can't write {}: {cause}", path.display())]
+    Write {
+        /// The file or folder being written.
+        path: PathBuf,
+        /// What the system reported.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// For `map_err` around anything that writes to `path`.
+    pub fn writing<Cause: fmt::Display>(path: &Path) -> impl Fn(Cause) -> Self {
+        |cause| Self::Write { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// A position in an input file. Lines and columns count from 1.
+#[derive(Clone, Debug)]
+pub struct Place {
+    file: PathBuf,
+    line: Option<usize>,
+    column: Option<usize>,
+}
+
+impl Place {
+    /// A whole file.
+    pub fn file(path: &Path) -> Self {
+        Self { file: path.to_owned(), line: None, column: None }
+    }
+
+    /// Narrows the place to a line.
+    pub fn line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    /// Narrows the place to a column.
+    pub fn column(self, column: usize) -> Self {
+        Self { column: Some(column), ..self }
+    }
+
+    /// An input error at this place.
+    pub fn error(self, cause: impl fmt::Display) -> Error {
+        Error::Input { place: self, cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.file.display())?;
+        if let Some(line) = self.line {
+            write!(out, ", line {line}")?;
+        }
+        if let Some(column) = self.column {
+            write!(out, ", column {column}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds adapters and opens one, with no window.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::error::{Error, Result};
+
+/// A GPU, or a software driver that stands in for one.
+#[derive(Clone, Debug)]
+pub struct Adapter(wgpu::Adapter);
+
+impl Adapter {
+    /// Every Vulkan, Metal and DirectX adapter, the likely fastest first.
+    pub fn all() -> Vec<Self> {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+            flags: wgpu::InstanceFlags::empty(),
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        });
+        let mut adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+        adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+            wgpu::DeviceType::DiscreteGpu => 0,
+            wgpu::DeviceType::IntegratedGpu => 1,
+            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+            wgpu::DeviceType::Cpu => 3,
+        });
+        adapters.into_iter().map(Self).collect()
+    }
+
+    /// Whether this is a driver that runs shaders on the CPU.
+    pub fn is_software(&self) -> bool {
+        self.0.get_info().device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// The most bytes that a shader can see through one binding.
+    pub fn binding_limit(&self) -> u64 {
+        let limits = self.0.limits();
+        limits.max_storage_buffer_binding_size.min(limits.max_buffer_size)
+    }
+
+    /// Opens the adapter with all that its limits allow.
+    pub fn open(&self) -> Result<Gpu> {
+        let descriptor = wgpu::DeviceDescriptor { required_limits: self.0.limits(), ..Default::default() };
+        let (device, queue) = pollster::block_on(self.0.request_device(&descriptor))
+            .map_err(|cause| Error::Gpu(format!("can't open {self}: {cause}")))?;
+
+        // wgpu's default is to panic.
+        let fault = Arc::<OnceLock<String>>::default();
+        let (on_error, on_loss) = (fault.clone(), fault.clone());
+        device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
+        device.set_device_lost_callback(move |_, cause| _ = on_loss.set(format!("the device was lost: {cause}")));
+        Ok(Gpu { adapter: self.clone(), device, queue, fault, binding_limit: self.binding_limit() })
+    }
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let info = self.0.get_info();
+        let kind = if self.is_software() { "software driver" } else { "hardware" };
+        write!(out, "{}, {:?}, {kind}", info.name, info.backend)
+    }
+}
+
+/// An open adapter. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    adapter: Adapter,
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    pub(super) binding_limit: u64,
+    fault: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    /// The adapter that this was opened from.
+    pub fn adapter(&self) -> &Adapter {
+        &self.adapter
+    }
+
+    /// Splits work as if the adapter could bind no more than this many bytes.
+    pub fn with_binding_limit(self, bytes: u64) -> Self {
+        Self { binding_limit: self.binding_limit.min(bytes), ..self }
+    }
+
+    /// The first fault that the device has reported, if any.
+    pub(super) fn check(&self) -> Result<()> {
+        self.fault.get().map_or(Ok(()), |fault| Err(Error::Gpu(fault.clone())))
+    }
+
+    /// Waits for all submitted work.
+    pub(super) fn wait(&self) -> Result<()> {
+        let waited = self.device.poll(wgpu::PollType::wait_indefinitely());
+        self.check()?;
+        waited.map(drop).map_err(|cause| Error::Gpu(cause.to_string()))
+    }
+}

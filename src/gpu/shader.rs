@@ -1,0 +1,109 @@
+//! Prints a kernel as a whole shader.
+
+use super::recorder::{Value, function, line, value};
+use crate::kernel::{Kernel, Memory, Needs, Shape, TILE, Walker};
+use crate::math::random::uniforms;
+
+/// Threads per workgroup: a whole number of warps on every vendor's hardware.
+pub(super) const WORKGROUP_SIZE: usize = 64;
+
+/// Work that runs on the GPU. Every [`Kernel`] is one.
+pub trait ShaderKernel {
+    /// WGSL that defines `fn kernel()` in terms of `shaders/walker.wgsl`.
+    fn wgsl(&self) -> String;
+}
+
+impl<K: Kernel> ShaderKernel for K {
+    fn wgsl(&self) -> String {
+        format!("// {}\n{}", std::any::type_name::<K>(), function("kernel()", || self.run(&mut ShaderWalker)))
+    }
+}
+
+/// The complete shader that runs `kernel` on `memory`.
+pub fn shader_source(memory: &Memory, kernel: &dyn ShaderKernel, needs: Needs) -> String {
+    let Shape { layout, rows, globals, table, .. } = memory.shape;
+    let constants = [
+        ("WORKGROUP_SIZE", WORKGROUP_SIZE),
+        ("TILE", TILE),
+        ("SEATS", layout.seats()),
+        ("ENSEMBLE_SEATS", layout.ensemble_seats()),
+        ("HALF_TILES", layout.half_tiles()),
+        ("ROWS", rows),
+        ("GLOBALS", globals),
+        ("TABLE", table),
+        ("GROUP_SIZE", memory.data.group_size()),
+    ]
+    .map(|(name, size)| format!("const {name} = {size}u;\n"));
+    let entry_point = match needs.sums {
+        0 => include_str!("../../shaders/each_block.wgsl"),
+        _ => include_str!("../../shaders/sum_blocks.wgsl"),
+    };
+    let walker = include_str!("../../shaders/walker.wgsl");
+    [&constants.concat(), walker, &uniforms_function(), &kernel.wgsl(), entry_point].join("\n")
+}
+
+fn uniforms_function() -> String {
+    function("uniforms(key: vec4<u32>, counter: vec4<u32>) -> vec4<f32>", || {
+        let [a, b, c, d] = uniforms::<Value<f32>>(components("key"), components("counter"));
+        line(format_args!("return vec4({a}, {b}, {c}, {d});"));
+    })
+}
+
+fn components<T>(vector: impl std::fmt::Display) -> [Value<T>; 4] {
+    ['x', 'y', 'z', 'w'].map(|component| value(format_args!("{vector}.{component}")))
+}
+
+/// Prints each access as a call into `shaders/walker.wgsl`.
+struct ShaderWalker;
+
+impl Walker for ShaderWalker {
+    type Real = Value<f32>;
+
+    fn constant(&self, value: f64) -> Value<f32> {
+        value.into()
+    }
+
+    fn argument(&self) -> Value<f32> {
+        value("dispatch.argument")
+    }
+
+    fn uniforms(&self, draw: impl Into<Value<u32>>) -> [Value<f32>; 4] {
+        components(value::<[f32; 4]>(format_args!("walker_uniforms({})", draw.into())))
+    }
+
+    fn get(&self, row: impl Into<Value<u32>>) -> Value<f32> {
+        value(format_args!("walker_get({})", row.into()))
+    }
+
+    fn set(&mut self, row: impl Into<Value<u32>>, value: Value<f32>) {
+        line(format_args!("walker_set({}, {value});", row.into()));
+    }
+
+    fn global(&self, row: impl Into<Value<u32>>) -> Value<f32> {
+        value(format_args!("walker_global({})", row.into()))
+    }
+
+    fn add_to_sum(&mut self, sum: impl Into<Value<u32>>, value: Value<f32>) {
+        line(format_args!("walker_add_to_sum({}, {value});", sum.into()));
+    }
+
+    fn ensemble_seats(&self) -> (Value<f32>, Value<f32>) {
+        (value("walker_first_ensemble_seat()"), value("f32(ENSEMBLE_SEATS)"))
+    }
+
+    fn partner(&self, seat: Value<f32>, row: impl Into<Value<u32>>) -> Value<f32> {
+        value(format_args!("walker_partner({seat}, {})", row.into()))
+    }
+
+    fn table(&self, entry: impl Into<Value<u32>>) -> Value<f32> {
+        value(format_args!("walker_table({})", entry.into()))
+    }
+
+    fn data(&self, position: impl Into<Value<u32>>) -> Value<f32> {
+        value(format_args!("walker_data({})", position.into()))
+    }
+
+    fn data_items(&self, item_size: usize) -> Value<u32> {
+        value(format_args!("walker_data_items({item_size}u)"))
+    }
+}

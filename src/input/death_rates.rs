@@ -1,0 +1,49 @@
+//! Reads a death rate for each cell, by cell name or in the cells' order.
+
+use std::collections::HashMap;
+
+use super::{Headed, Line, Table};
+use crate::error::Result;
+
+const RATE_NAMES: &[&str] = &["death", "deathrate", "dilution", "dilutionrate", "rate", "b"];
+
+/// The rate of each of `cells`. The file is one column, one row, or a column of names and one of rates.
+pub fn read_death_rates(table: &Table, cells: &[String]) -> Result<Vec<f64>> {
+    let headed = Headed::new(table)?;
+    let rate_columns = headed.columns_named(RATE_NAMES);
+    let first = table.line(table.lines().len() - headed.rows());
+    let is_one_row = headed.rows() == 1 && (cells.len() > 1 || headed.width == 1);
+    let entries: Vec<(&str, Line<'_>, usize)> = match (headed.width, &rate_columns[..]) {
+        (1, _) => headed.body().map(|line| ("", line, 0)).collect(),
+        (width, _) if is_one_row => (0..width).map(|column| (headed.name(column), first, column)).collect(),
+        (_, &[column]) if column > 0 => headed.body().map(|line| (line.field(0), line, column)).collect(),
+        (2, _) => headed.body().map(|line| (line.field(0), line, 1)).collect(),
+        _ => {
+            let cause =
+                format!("expected the cells in the first column, and a column named \"death\"; {}", headed.listing());
+            return Err(table.source().place().error(cause));
+        }
+    };
+    if entries.len() != cells.len() {
+        let cause = format!("has {} death rates, but the traces have {} cells", entries.len(), cells.len());
+        return Err(table.source().place().error(cause));
+    }
+
+    let rate = |&(_, line, column): &(&str, Line<'_>, usize)| match line.required_number(column, "death rate")? {
+        rate if rate < 0.0 => {
+            Err(line.place(column).error(format!("a death rate can't be negative, and this is {rate}")))
+        }
+        rate => Ok(rate),
+    };
+    if entries.iter().all(|(name, ..)| name.is_empty()) {
+        return entries.iter().map(rate).collect();
+    }
+    let by_name: HashMap<&str, _> = entries.iter().map(|entry| (entry.0, entry)).collect();
+    let unlisted = |cell: &String| {
+        let cause = format!(
+            "has no rate for cell {cell:?}; name the cells as the traces do, or give the rates alone, in order"
+        );
+        table.source().place().error(cause)
+    };
+    cells.iter().map(|cell| rate(by_name.get(cell.as_str()).ok_or_else(|| unlisted(cell))?)).collect()
+}

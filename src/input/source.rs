@@ -1,0 +1,47 @@
+//! An input file, as a run's record names it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Place, Result};
+
+/// Offsets into a table's text are 32 bits wide, and decoding can triple its size.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// Which file was read, and what it held.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Source {
+    /// The path as the user gave it.
+    #[serde(serialize_with = "path_as_text")]
+    pub path: PathBuf,
+    /// The SHA-256 hash of its bytes, in hexadecimal.
+    pub sha256: String,
+}
+
+impl Source {
+    /// Reads a whole file.
+    pub fn read(path: &Path) -> Result<(Self, Vec<u8>)> {
+        let unreadable = |cause: std::io::Error| Place::file(path).error(format!("can't be read: {cause}"));
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let mut bytes = Vec::new();
+        // A pipe has no length to check beforehand.
+        let is_too_long = file.metadata().map_err(unreadable)?.len() > MAX_BYTES
+            || file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES;
+        if is_too_long {
+            return Err(Place::file(path).error(format!("is over the limit of {} GiB", MAX_BYTES >> 30)));
+        }
+        let sha256 = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok((Self { path: path.to_owned(), sha256 }, bytes))
+    }
+
+    /// The file as a place to report a fault at.
+    pub fn place(&self) -> Place {
+        Place::file(&self.path)
+    }
+}
+
+fn path_as_text<S: serde::Serializer>(path: &Path, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}

@@ -1,0 +1,169 @@
+//! A file as a grid of text, with each row's line number kept for messages.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::Source;
+use super::number::{self, DecimalMark};
+use crate::error::{Place, Result};
+
+/// Lines looked at to find the delimiter.
+const SAMPLED_LINES: usize = 200;
+
+/// The rows of a file that aren't empty.
+#[derive(Debug)]
+pub struct Table {
+    source: Source,
+    /// All fields end to end, which keeps a table of a million cells compact.
+    text: String,
+    /// Where each field starts in `text`, and where the last one ends.
+    bounds: Vec<u32>,
+    rows: Vec<(u32, Range<u32>)>,
+    decimal_mark: Option<DecimalMark>,
+}
+
+impl Table {
+    /// Reads text split by commas, semicolons, tabs or spaces.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (source, bytes) = Source::read(path)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        if text.contains('\0') {
+            return Err(source.place().error("is not a text table; save it as CSV in UTF-8"));
+        }
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text };
+        let delimiter = delimiter(&text);
+
+        let mut table = Self { source, text: String::new(), bounds: vec![0], rows: Vec::new(), decimal_mark: None };
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(delimiter)
+            .from_reader(text.as_bytes());
+        let mut record = csv::StringRecord::new();
+        loop {
+            // The reader's position is where the last record ended, before any empty lines.
+            let (byte, line) = (reader.position().byte() as usize, reader.position().line() as usize);
+            let line = line + text.as_bytes()[byte..].iter().take_while(|&&byte| byte == b'\n').count();
+            if !reader.read_record(&mut record).map_err(|cause| table.source.place().line(line).error(cause))? {
+                break;
+            }
+            table.push_row(line, record.iter().filter(|field| delimiter != b' ' || !field.is_empty()));
+        }
+        table.decimal_mark = if delimiter == b',' && !text.contains('"') { None } else { table.shown_decimal_mark() }
+            .or((delimiter != b';' && !table.text.contains(',')).then_some(DecimalMark::Point));
+        if table.rows.is_empty() { Err(table.source.place().error("is empty")) } else { Ok(table) }
+    }
+
+    fn push_row<'a>(&mut self, line: usize, fields: impl Iterator<Item = &'a str>) {
+        let (first, length_before) = (self.bounds.len() - 1, self.text.len());
+        for field in fields {
+            self.text.push_str(field.trim());
+            self.bounds.push(self.text.len() as u32);
+        }
+        if self.text.len() == length_before {
+            self.bounds.truncate(first + 1);
+        } else {
+            self.rows.push((line as u32, first as u32..self.bounds.len() as u32 - 1));
+        }
+    }
+
+    fn shown_decimal_mark(&self) -> Option<DecimalMark> {
+        let fields = self.lines().flat_map(|line| line.fields());
+        fields.filter(|field| field.contains(['.', ','])).find_map(DecimalMark::shown_by)
+    }
+
+    /// The file.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The rows.
+    pub fn lines(&self) -> impl ExactSizeIterator<Item = Line<'_>> + Clone {
+        (0..self.rows.len()).map(|row| self.line(row))
+    }
+
+    /// One row, counting from 0 among those that aren't empty.
+    pub fn line(&self, row: usize) -> Line<'_> {
+        let (number, fields) = &self.rows[row];
+        Line {
+            table: self,
+            number: *number as usize,
+            bounds: &self.bounds[fields.start as usize..=fields.end as usize],
+        }
+    }
+}
+
+/// The first delimiter that most lines have. Commas come late because they may be decimal marks.
+fn delimiter(text: &str) -> u8 {
+    let lines: Vec<&str> =
+        text.lines().map(|line| line.trim_matches(' ')).filter(|line| !line.is_empty()).take(SAMPLED_LINES).collect();
+    let later_half = &lines[lines.len() / 2..];
+    let most =
+        |holds: &dyn Fn(&str) -> bool| 2 * later_half.iter().filter(|line| holds(line)).count() > later_half.len();
+    let is_outside_quotes =
+        |delimiter: u8, line: &str| line.split('"').step_by(2).any(|part| part.contains(char::from(delimiter)));
+    // One column of small numbers with decimal commas, such as 0,015.
+    if most(&|line| {
+        line.strip_prefix("0,0").is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit()))
+    }) {
+        return b';';
+    }
+    (*b"\t;, ").into_iter().find(|&delimiter| most(&|line| is_outside_quotes(delimiter, line))).unwrap_or(b',')
+}
+
+/// A row of a [`Table`]. Its columns count from 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Line<'a> {
+    table: &'a Table,
+    number: usize,
+    bounds: &'a [u32],
+}
+
+impl<'a> Line<'a> {
+    /// The line in the file, counting from 1.
+    pub fn number(self) -> usize {
+        self.number
+    }
+
+    /// The number of fields, empty ones included.
+    pub fn width(self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// The number of fields up to the last that isn't empty.
+    pub fn filled_width(self) -> usize {
+        self.bounds.partition_point(|&bound| bound < self.bounds[self.width()])
+    }
+
+    /// A field without its surrounding spaces. Beyond the last, it is empty.
+    pub fn field(self, column: usize) -> &'a str {
+        match self.bounds.get(column..column + 2) {
+            Some(&[start, end]) => &self.table.text[start as usize..end as usize],
+            _ => "",
+        }
+    }
+
+    /// All fields.
+    pub fn fields(self) -> impl Iterator<Item = &'a str> + Clone {
+        (0..self.width()).map(move |column| self.field(column))
+    }
+
+    /// The number in a field, or `None` where the field says that it is missing.
+    pub fn optional_number(self, column: usize) -> Result<Option<f64>> {
+        let text = self.field(column);
+        if !text.starts_with(|first: char| first.is_ascii_digit()) && number::is_missing(text) {
+            return Ok(None);
+        }
+        number::parse(text, self.table.decimal_mark).map(Some).map_err(|cause| self.place(column).error(cause))
+    }
+
+    /// The number in a field, which holds `what`.
+    pub fn required_number(self, column: usize, what: &str) -> Result<f64> {
+        self.optional_number(column)?.ok_or_else(|| self.place(column).error(format!("the {what} is missing")))
+    }
+
+    /// A field as a place to report a fault at.
+    pub fn place(self, column: usize) -> Place {
+        self.table.source.place().line(self.number).column(column + 1)
+    }
+}

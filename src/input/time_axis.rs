@@ -1,0 +1,174 @@
+//! Works out which column of a trace table is time, and what its numbers mean.
+
+use super::header::keyword;
+use super::{Headed, Line, TraceOptions};
+use crate::error::{Error, Result};
+
+/// A unit of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+pub enum TimeUnit {
+    /// Seconds.
+    #[value(name = "s")]
+    #[serde(rename = "s")]
+    Seconds,
+    /// Minutes.
+    #[value(name = "min")]
+    #[serde(rename = "min")]
+    Minutes,
+    /// Hours.
+    #[value(name = "h")]
+    #[serde(rename = "h")]
+    Hours,
+}
+
+impl TimeUnit {
+    /// Its symbol.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Seconds => "s",
+            Self::Minutes => "min",
+            Self::Hours => "h",
+        }
+    }
+
+    fn named(word: &str) -> Option<Self> {
+        match word {
+            "s" | "sec" | "secs" | "second" | "seconds" => Some(Self::Seconds),
+            "min" | "mins" | "minute" | "minutes" => Some(Self::Minutes),
+            "h" | "hr" | "hrs" | "hour" | "hours" => Some(Self::Hours),
+            _ => None,
+        }
+    }
+}
+
+/// What a column's name says that it holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Times(Option<TimeUnit>),
+    FrameNumbers,
+}
+
+impl Meaning {
+    fn of(name: &str) -> Option<Self> {
+        let word = keyword(name);
+        let unit = |prefix| word.strip_prefix(prefix).and_then(TimeUnit::named);
+        match word.as_str() {
+            "time" | "times" | "t" => Some(Self::Times(None)),
+            "frame" | "frames" | "framenumber" | "timepoint" => Some(Self::FrameNumbers),
+            // Cells may be lettered, and one letter is too little to go on.
+            "s" | "h" => None,
+            _ => ["time", "timein", "t", ""].into_iter().find_map(unit).map(|unit| Self::Times(Some(unit))),
+        }
+    }
+}
+
+/// How to get the time since induction from a row.
+#[derive(Debug)]
+pub(super) struct TimeAxis {
+    pub column: Option<usize>,
+    pub unit: Option<TimeUnit>,
+    scale: f64,
+    induction: f64,
+    until: f64,
+}
+
+impl TimeAxis {
+    pub fn new(table: &Headed<'_>, options: &TraceOptions) -> Result<Self> {
+        let column = match options.time_column.as_deref() {
+            Some("none") => None,
+            Some(wanted) => Some(table.column(wanted, "--time-column")?),
+            None => match named_column(table)? {
+                Some(column) => Some(column),
+                None => first_column_is_time(table)?.then_some(0),
+            },
+        };
+        let meaning = column.and_then(|column| Meaning::of(table.name(column)));
+        let fault = |cause: String| Err(table.table.source().place().error(cause));
+        let mut unit = options.time_unit;
+        if let (Some(column), Some(Meaning::Times(named_unit))) = (column, meaning) {
+            let name = table.name(column);
+            if options.dt.is_some() {
+                return fault(format!("--dt is for frame numbers, but column {name:?} holds times"));
+            } else if let Some((given, _)) = unit.zip(named_unit).filter(|(given, named)| given != named) {
+                return fault(format!("--time-unit is {}, but column {name:?} names another unit", given.symbol()));
+            }
+            unit = unit.or(named_unit);
+        }
+        if let (Some(column), Some(Meaning::FrameNumbers), None) = (column, meaning, options.induction_time)
+            && table
+                .body()
+                .all(|line| line.optional_number(column).is_ok_and(|frame| frame.is_some_and(|frame| frame > 0.0)))
+        {
+            return fault(
+                "the frames don't count from 0, so the time of induction is unclear; give --induction-time, \
+                          where frame n is at n times --dt"
+                    .into(),
+            );
+        }
+
+        let (scale, induction) = (options.dt.unwrap_or(1.0), options.induction_time.unwrap_or(0.0));
+        let until = options.until.unwrap_or(f64::INFINITY);
+        if !(scale > 0.0 && scale.is_finite()) {
+            return Err(Error::Usage(format!("--dt must be above zero, not {scale}")));
+        } else if !(induction.is_finite() && until > induction) {
+            return Err(Error::Usage(format!("--until must be after the time of induction, {induction}")));
+        }
+        Ok(Self { column, unit, scale, induction, until })
+    }
+
+    /// The time on the table's own clock, of the body's row with this number.
+    pub fn clock_time(&self, row: usize, line: Line<'_>) -> Result<f64> {
+        self.column.map_or(Ok(row as f64), |column| line.required_number(column, "time")).map(|time| time * self.scale)
+    }
+
+    /// The time since induction, if `clock_time` is in the window.
+    pub fn in_window(&self, clock_time: f64) -> Option<f64> {
+        // Three frames of 0.1 come to a little over 0.3.
+        let slack = 1e-12 * clock_time.abs();
+        (self.induction - slack..=self.until + slack)
+            .contains(&clock_time)
+            .then(|| (clock_time - self.induction).max(0.0))
+    }
+}
+
+/// Whether a column's name marks it as times or frame numbers.
+pub(super) fn names_time(name: &str) -> bool {
+    Meaning::of(name).is_some()
+}
+
+/// The column named as times, or failing that, as frame numbers.
+fn named_column(table: &Headed<'_>) -> Result<Option<usize>> {
+    let named = (0..table.width).filter_map(|column| Some((column, Meaning::of(table.name(column))?)));
+    let (frames, times): (Vec<_>, Vec<_>) = named.partition(|(_, meaning)| *meaning == Meaning::FrameNumbers);
+    match if times.is_empty() { &frames[..] } else { &times[..] } {
+        [] => Ok(None),
+        [(column, _)] => Ok(Some(*column)),
+        [(one, _), (other, _), ..] => Err(table.table.source().place().error(format!(
+            "both {:?} and {:?} look like times; choose with --time-column",
+            table.name(*one),
+            table.name(*other)
+        ))),
+    }
+}
+
+/// Decides on a first column that isn't named as time, or asks.
+fn first_column_is_time(table: &Headed<'_>) -> Result<bool> {
+    let values: Option<Vec<f64>> = table.body().map(|line| line.optional_number(0).ok().flatten()).collect();
+    let Some(values) = values.filter(|values| table.width > 1 && values.is_sorted_by(|one, next| one < next)) else {
+        return Ok(false);
+    };
+    let stem = |column| table.name(column).trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let is_unnamed = table.name(0).is_empty();
+    let is_named_like_a_cell = !is_unnamed && stem(0) == stem(1);
+    let steps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let is_even = steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() <= 1e-3 * steps[0]);
+    if is_named_like_a_cell || steps.is_empty() {
+        Ok(false)
+    } else if is_unnamed && is_even {
+        Ok(true)
+    } else {
+        Err(table.table.source().place().column(1).error(
+            "this column rises on every row, so it may be times or a cell; say which with --time-column 1 or --time-column none",
+        ))
+    }
+}

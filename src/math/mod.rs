@@ -1,0 +1,13 @@
+//! Formulas, each written once over [`Real`] and evaluated as f64, as SIMD lanes or as WGSL.
+//!
+//! Every formula, and every closure inside one, must be `#[inline(always)]`: code that is not
+//! inlined into the dispatched kernel loses AVX and runs many times slower. For the same reason
+//! formulas use `for` loops, not iterator adapters that take closures.
+
+pub mod counts;
+pub mod random;
+mod real;
+mod scalar;
+pub mod special;
+
+pub use real::{Real, Word};

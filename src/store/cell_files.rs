@@ -1,0 +1,77 @@
+//! The files of a fit of cells, and of a simulation of cells.
+
+use rayon::prelude::*;
+
+use super::tables::{CsvFile, write_summary};
+use super::zarr::Zarr;
+use super::{Folder, RunRecord};
+use crate::cells::{CellEstimates, CellsFit, Simulated};
+use crate::error::{Error, Result};
+
+/// What [`write_simulated_cells`] writes.
+pub const SIMULATED_CELL_FILES: &[&str] = &["traces.csv", "death_rates.csv", "truth.csv", "simulation.json"];
+
+/// Writes a fit of the cells with these `names`.
+pub fn write_cells_fit(folder: Folder, record: &RunRecord, names: &[String], fit: &CellsFit) -> Result<()> {
+    write_summary(&folder.stage("summary.csv"), &fit.posterior)?;
+    write_cell_estimates(&folder, names, &fit.cells)?;
+    write_cell_draws(&Zarr::create(&folder.stage("posterior.zarr"), &fit.posterior)?, names, &fit.cells)?;
+    record.write(&folder.stage("run.json"), &fit.posterior)?;
+    folder.commit()
+}
+
+fn write_cell_estimates(folder: &Folder, names: &[String], cells: &CellEstimates) -> Result<()> {
+    let columns =
+        cells.names().into_iter().flat_map(|name| ["mean", "sd", "q05", "q95"].map(|kind| format!("{name}_{kind}")));
+    CsvFile::write(&folder.stage("cells.csv"), ["cell".to_owned()].into_iter().chain(columns), |file| {
+        names.iter().zip(cells.spreads()).try_for_each(|(name, spreads)| {
+            file.text(name)?;
+            file.numbers(
+                spreads.iter().flat_map(|spread| [spread.mean, spread.sd, spread.q05, spread.q95].map(|x| x as f32)),
+            )?;
+            file.end_row()
+        })
+    })
+}
+
+/// Cells keep fewer draws than the population, so they have a group of their own.
+fn write_cell_draws(zarr: &Zarr<'_>, names: &[String], cells: &CellEstimates) -> Result<()> {
+    let (walkers, sweeps) = (cells.walkers(), cells.sweeps());
+    zarr.draws_group("posterior_cells", walkers, &sweeps)?;
+    zarr.array("posterior_cells/cell", &[("cell", names.len())], names.to_vec())?;
+    let dimensions = [("chain", walkers.len()), ("draw", sweeps.len()), ("cell", names.len())];
+    cells.drawn().into_iter().enumerate().try_for_each(|(parameter, name)| {
+        let over_cells = |draw| (0..names.len()).map(move |cell| cells.draw(parameter, cell, draw) as f32);
+        let values = (0..cells.draws()).into_par_iter().flat_map_iter(over_cells).collect();
+        zarr.array(&format!("posterior_cells/{name}"), &dimensions, values)
+    })
+}
+
+/// Writes traces and death rates that `lagwalk cells` reads, the true values, and the `settings`.
+pub fn write_simulated_cells(folder: Folder, settings: &serde_json::Value, simulated: &Simulated) -> Result<()> {
+    let Simulated { traces, truth } = simulated;
+    let names = || traces.names().iter().map(String::as_str);
+    CsvFile::write(&folder.stage("traces.csv"), ["time"].into_iter().chain(names()), |file| {
+        traces.of(0).iter().enumerate().try_for_each(|(frame, first)| {
+            // As f32, three steps of 0.1 print as 0.3.
+            file.numbers([first.time as f32])?;
+            file.numbers((0..traces.cells()).map(|cell| traces.of(cell)[frame].value as u64))?;
+            file.end_row()
+        })
+    })?;
+    let write_cells = |file_name, header: &[&str]| {
+        CsvFile::write(&folder.stage(file_name), header, |file| {
+            names().zip(truth).try_for_each(|(name, cell)| {
+                file.text(name)?;
+                let values = [cell.death, cell.birth, cell.delay, cell.delay / cell.shape.sqrt(), cell.shape];
+                file.numbers(&values[..header.len() - 1])?;
+                file.end_row()
+            })
+        })
+    };
+    write_cells("death_rates.csv", &["cell", "death"])?;
+    write_cells("truth.csv", &["cell", "death", "birth", "delay", "delay_sd", "shape"])?;
+    let path = folder.stage("simulation.json");
+    std::fs::write(&path, format!("{settings:#}\n")).map_err(Error::writing(&path))?;
+    folder.commit()
+}

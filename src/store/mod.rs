@@ -1,0 +1,11 @@
+//! Writes results.
+
+mod cell_files;
+mod folder;
+mod run_record;
+mod tables;
+mod zarr;
+
+pub use cell_files::{SIMULATED_CELL_FILES, write_cells_fit, write_simulated_cells};
+pub use folder::{FIT_FILES, Folder};
+pub use run_record::RunRecord;

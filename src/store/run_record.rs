@@ -1,0 +1,80 @@
+//! `run.json`: all that is needed to repeat a fit and to judge it.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use crate::backend::Device;
+use crate::ensemble::{Posterior, Settings};
+use crate::error::{Error, Result};
+use crate::input::Source;
+
+/// The version of a result folder's layout, which covers all of its files.
+pub(super) const FORMAT_VERSION: u32 = 1;
+
+/// What a fit was asked to do.
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    /// The kind of fit, by its command.
+    pub command: &'static str,
+    /// The command line.
+    pub arguments: Vec<String>,
+    /// The files that were read.
+    pub inputs: Vec<Source>,
+    /// What was taken from them.
+    pub data: Value,
+    /// The model's options.
+    pub model: Value,
+    /// Its priors.
+    pub priors: Value,
+    /// The sampler's settings.
+    pub settings: Settings,
+    /// Where it ran.
+    pub device: Device,
+    /// Seconds spent reading the inputs and opening the device.
+    pub setup_seconds: f64,
+}
+
+impl RunRecord {
+    pub(super) fn write(&self, path: &Path, posterior: &Posterior) -> Result<()> {
+        let Posterior { quantities, summaries, draws, verdict, .. } = posterior;
+        let diagnostics: Map<String, Value> = quantities
+            .iter()
+            .zip(summaries)
+            .map(|(quantity, summary)| (quantity.name.clone(), json!(summary)))
+            .collect();
+        let record = json!({
+            "format_version": FORMAT_VERSION,
+            "lagwalk_version": env!("CARGO_PKG_VERSION"),
+            "command": self.command,
+            "arguments": self.arguments,
+            "inputs": self.inputs,
+            "data": self.data,
+            "model": self.model,
+            "priors": self.priors,
+            "seed": self.settings.seed,
+            "settings": {
+                "walkers": draws.layout().walkers(),
+                "ensembles": draws.layout().ensembles(),
+                "ess": self.settings.ess,
+                "steps": self.settings.steps,
+                "max_time_s": self.settings.max_time.map(|limit| limit.as_secs_f64()),
+            },
+            "device": self.device.to_string(),
+            "timings": {
+                "setup_s": self.setup_seconds,
+                "warm_up_s": posterior.warm_up_seconds,
+                "sampling_s": posterior.sampling_seconds,
+            },
+            "convergence": {
+                "converged": verdict.converged,
+                "problems": verdict.problems,
+                "warm_up_steps": posterior.warm_up_steps,
+                "steps": draws.steps(),
+                "steps_per_draw": draws.spacing(),
+                "quantities": diagnostics,
+            },
+        });
+        std::fs::write(path, format!("{record:#}\n")).map_err(Error::writing(path))
+    }
+}

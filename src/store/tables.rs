@@ -1,0 +1,64 @@
+//! CSV files.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::ensemble::Posterior;
+use crate::error::{Error, Result};
+
+/// A CSV file being written field by field.
+pub(super) struct CsvFile<'a> {
+    path: &'a Path,
+    writer: csv::Writer<std::fs::File>,
+    scratch: String,
+}
+
+impl<'a> CsvFile<'a> {
+    /// Writes the `header`, lets `fill` write the rows, and flushes.
+    pub fn write(
+        path: &'a Path,
+        header: impl IntoIterator<Item = impl AsRef<str>>,
+        fill: impl FnOnce(&mut Self) -> csv::Result<()>,
+    ) -> Result<()> {
+        let writer = csv::Writer::from_path(path).map_err(Error::writing(path))?;
+        let mut file = Self { path, writer, scratch: String::new() };
+        (header.into_iter().try_for_each(|name| file.text(name.as_ref())))
+            .and_then(|()| file.end_row())
+            .and_then(|()| fill(&mut file))
+            .map_err(Error::writing(path))?;
+        file.writer.flush().map_err(Error::writing(file.path))
+    }
+
+    /// Writes text so that a spreadsheet won't run it as a formula.
+    pub fn text(&mut self, text: &str) -> csv::Result<()> {
+        let could_run = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
+        if could_run { self.writer.write_field(format!("'{text}")) } else { self.writer.write_field(text) }
+    }
+
+    /// Writes numbers in the fewest digits that read back as the same values.
+    pub fn numbers(&mut self, numbers: impl IntoIterator<Item = impl std::fmt::Display>) -> csv::Result<()> {
+        numbers.into_iter().try_for_each(|number| {
+            self.scratch.clear();
+            write!(self.scratch, "{number}").expect("a string takes any text");
+            self.writer.write_field(&self.scratch)
+        })
+    }
+
+    pub fn end_row(&mut self) -> csv::Result<()> {
+        self.writer.write_record(None::<&[u8]>)
+    }
+}
+
+/// Writes `summary.csv`.
+pub(super) fn write_summary(path: &Path, posterior: &Posterior) -> Result<()> {
+    CsvFile::write(path, ["name", "mean", "sd", "q05", "q50", "q95", "ess", "rhat", "unit"], |file| {
+        posterior.quantities.iter().zip(&posterior.summaries).try_for_each(|(quantity, summary)| {
+            let spread = summary.spread;
+            file.text(&quantity.name)?;
+            file.numbers([spread.mean, spread.sd, spread.q05, spread.q50, spread.q95])?;
+            file.numbers([format!("{:.1}", summary.ess_bulk), format!("{:.5}", summary.rhat)])?;
+            file.text(&quantity.unit)?;
+            file.end_row()
+        })
+    })
+}
