@@ -2,19 +2,18 @@
 //!
 //! The births of each interval sit in the rows after a cell's record. Deaths are births less the step.
 
-use fearless_simd::{Level, Simd};
+use fearless_simd::Simd;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Gamma, Open01, Poisson};
 
 use super::kernels::{Globals, Laws};
 use super::likelihood::{Interval, sum_intervals};
 use super::model::{BIRTH, Model};
-use crate::cpu::{Lanes, Tile, TileKernel, TileWalker};
+use crate::cpu::{LaneKernel, Lanes, TileWalker};
 use crate::kernel::{Kernel, Row, TILE, Walker};
 use crate::math::Real;
 use crate::math::counts::{log_poisson, log_skellam};
 use crate::math::random::Stream;
-use crate::with_lanes;
 
 /// Sets each interval's births to their likeliest number, which is always a valid one.
 pub(super) struct StartCounts(pub Model);
@@ -43,15 +42,9 @@ impl Kernel for StartCounts {
 /// Jumps every interval's counts, then proposes the current position with a conjugate draw of the birth rate.
 pub(super) struct UpdateCounts(pub Model);
 
-impl TileKernel for UpdateCounts {
-    fn run_tile(&self, level: Level, tile: Tile<'_>) {
-        with_lanes!(level, tile, walker => self.update(walker));
-    }
-}
-
-impl UpdateCounts {
+impl LaneKernel for UpdateCounts {
     #[inline(always)]
-    fn update<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
+    fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
         let record = self.0.record();
         let kinetics = self.0.kinetics(
             #[inline(always)]

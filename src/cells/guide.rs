@@ -5,6 +5,7 @@
 
 use super::kernels::{Globals, Laws};
 use super::model::MAX_PARAMETERS;
+use super::population::LawOnDevice;
 use crate::ensemble::Record;
 use crate::ensemble::moves::Move;
 use crate::kernel::Walker;
@@ -23,18 +24,13 @@ impl GuideTable {
         axis
     }
 
-    /// The log of the parameter's mean, which lies a little above the centre.
-    pub fn level(self, axis: usize) -> usize {
-        self.dimensions + axis
-    }
-
     pub fn gradient(self, axis: usize) -> usize {
-        2 * self.dimensions + axis
+        self.dimensions + axis
     }
 
     /// The lower triangle of minus the Hessian.
     pub fn curvature(self, row: usize, column: usize) -> usize {
-        3 * self.dimensions + row * (row + 1) / 2 + column
+        2 * self.dimensions + row * (row + 1) / 2 + column
     }
 
     pub fn entries(self) -> usize {
@@ -44,56 +40,80 @@ impl GuideTable {
 
 type Vector<R> = [R; MAX_PARAMETERS];
 
-/// A normal law, by L, the lower Cholesky factor of its precision.
+/// Expansions of the laws' densities. The first is about their modes, which is right for a cell that
+/// says little. Later ones follow a cell that says much.
+const NEWTON_STEPS: usize = 3;
+
+/// A normal law, by its mean and the lower Cholesky factor of its precision.
 struct Conditional<R> {
     dimensions: usize,
-    centre: Vector<R>,
-    /// Lᵀ(mean − centre).
-    shift: Vector<R>,
+    mean: Vector<R>,
     factor: [Vector<R>; MAX_PARAMETERS],
 }
 
 impl<R: Real> Conditional<R> {
-    /// One Newton step from the guide's centre, under these `laws`.
+    /// The approximation for the walker's cell under these `laws`.
     #[inline(always)]
     fn new<W: Walker<Real = R>>(walker: &W, record: Record, laws: Laws) -> Self {
         let dimensions = record.dimensions;
         let (table, zeros) = (GuideTable { dimensions }, [walker.constant(0.0); MAX_PARAMETERS]);
-        let (mut centre, mut shift, mut factor) = (zeros, zeros, [zeros; MAX_PARAMETERS]);
-        for row in 0..dimensions {
-            let law = Globals(record).law(walker, laws, row);
-            // The prior's curvature halfway between the cell and the law's mode: where the
-            // likelihood is flat, the step then lands on that mode.
-            let root_ratio = ((walker.table(table.level(row)) - law.ln_mean).within(10.0) * 0.5).exp();
-            let pull = law.shape * root_ratio;
-            centre[row] = walker.table(table.centre(row));
-            shift[row] = walker.table(table.gradient(row)) + law.shape - pull * root_ratio;
-            for column in 0..=row {
-                let mut rest = walker.table(table.curvature(row, column));
-                for earlier in 0..column {
-                    rest = rest - factor[row][earlier] * factor[column][earlier];
-                }
-                if column < row {
-                    factor[row][column] = rest / factor[column][column];
-                    shift[row] = shift[row] - factor[row][column] * shift[column];
+        let mut law = Self { dimensions, mean: zeros, factor: [zeros; MAX_PARAMETERS] };
+        for step in 0..NEWTON_STEPS {
+            let mut solved = zeros;
+            for row in 0..dimensions {
+                let LawOnDevice { shape, ln_mean } = Globals(record).law(walker, laws, row);
+                // The gamma density's curvature, averaged over the approximation so far.
+                let (about, pull) = if step == 0 {
+                    (ln_mean, shape)
                 } else {
-                    factor[row][row] = (rest.at_least(0.0) + pull).sqrt();
+                    let half_variance = (law.factor[row][row].square().recip() * 0.5).at_most(1.0);
+                    (law.mean[row], shape * (law.mean[row] + half_variance - ln_mean).within(10.0).exp())
+                };
+                let to_centre = walker.table(table.centre(row)) - about;
+                solved[row] = walker.table(table.gradient(row)) + (shape - pull) - pull * to_centre;
+                for column in 0..=row {
+                    let mut rest = walker.table(table.curvature(row, column));
+                    for earlier in 0..column {
+                        rest = rest - law.factor[row][earlier] * law.factor[column][earlier];
+                    }
+                    if column < row {
+                        law.factor[row][column] = rest / law.factor[column][column];
+                        solved[row] = solved[row] - law.factor[row][column] * solved[column];
+                    } else {
+                        law.factor[row][row] = (rest.at_least(0.0) + pull).sqrt();
+                    }
                 }
+                solved[row] = solved[row] / law.factor[row][row];
             }
-            shift[row] = shift[row] / factor[row][row];
+            let offset = law.offset(solved);
+            for (row, mean) in law.mean[..dimensions].iter_mut().enumerate() {
+                *mean = walker.table(table.centre(row)) + offset[row];
+            }
         }
-        Self { dimensions, centre, shift, factor }
+        law
+    }
+
+    /// The offset from the mean that has these `standard` coordinates.
+    #[inline(always)]
+    fn offset(&self, standard: Vector<R>) -> Vector<R> {
+        let mut offset = standard;
+        for column in (0..self.dimensions).rev() {
+            for row in column + 1..self.dimensions {
+                offset[column] = offset[column] - self.factor[row][column] * offset[row];
+            }
+            offset[column] = offset[column] / self.factor[column][column];
+        }
+        offset
     }
 
     /// The walker's position, in the coordinates where this law is standard normal.
     #[inline(always)]
     fn standardized_position<W: Walker<Real = R>>(&self, walker: &W) -> Vector<R> {
-        let mut standard = self.shift;
+        let mut standard = [walker.constant(0.0); MAX_PARAMETERS];
         for row in 0..self.dimensions {
-            let offset = walker.get(row) - self.centre[row];
-            standard[row] = -self.shift[row];
-            for column in 0..=row {
-                standard[column] = self.factor[row][column].mul_add(offset, standard[column]);
+            let offset = walker.get(row) - self.mean[row];
+            for (column, coordinate) in standard[..=row].iter_mut().enumerate() {
+                *coordinate = self.factor[row][column].mul_add(offset, *coordinate);
             }
         }
         standard
@@ -102,14 +122,8 @@ impl<R: Real> Conditional<R> {
     /// Proposes the position with these `standard` coordinates.
     #[inline(always)]
     fn propose<W: Walker<Real = R>>(&self, walker: &mut W, record: Record, standard: Vector<R>) {
-        let mut offset = standard;
-        for column in (0..self.dimensions).rev() {
-            let mut rest = standard[column] + self.shift[column];
-            for row in column + 1..self.dimensions {
-                rest = rest - self.factor[row][column] * offset[row];
-            }
-            offset[column] = rest / self.factor[column][column];
-            walker.set(record.proposal() + column, self.centre[column] + offset[column]);
+        for (row, &offset) in self.offset(standard)[..self.dimensions].iter().enumerate() {
+            walker.set(record.proposal() + row, self.mean[row] + offset);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::kernel::Memory;
 /// Values held over all cells, which take 512 MiB.
 const VALUE_BUDGET: usize = 1 << 27;
 /// More points than this no longer improve a guide.
-const ENOUGH_POINTS: usize = 128;
+const ENOUGH_POINTS: usize = 512;
 /// Walkers in equilibrium seldom score this many nats under the best, even in a plateau.
 const STRAGGLER_NATS: f64 = 12.0;
 
@@ -78,7 +78,6 @@ fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], table: GuideT
     let (gradient, curvature) = quadratic_fit(&cloud, &positions, &states.row(dimensions).transpose());
     for row in 0..dimensions {
         guide[table.centre(row)] = cloud.mean[row] as f32;
-        guide[table.level(row)] = (cloud.mean[row] + cloud.factor.row(row).norm_squared() / 2.0) as f32;
         guide[table.gradient(row)] = gradient[row] as f32;
         for column in 0..=row {
             guide[table.curvature(row, column)] = curvature[(row, column)] as f32;

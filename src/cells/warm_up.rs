@@ -24,6 +24,9 @@ const SETTLING_ROUNDS: std::ops::Range<usize> = 2..64;
 /// Among very many cells, a few always look unsettled by chance.
 const UNSETTLED_SHARE: f64 = 1e-4;
 const FIRST_WINDOW: usize = 16;
+/// Few cells make a posterior far from normal, whose slow directions a short window can miss.
+/// So the last window has at least this many sweeps of a cell, or 128 sweeps.
+const LEAST_CELL_SWEEPS: usize = 4096;
 const LAST_WINDOW: usize = 2048;
 /// Near the best rate for a random walk in a few dimensions.
 const JOINT_ACCEPTANCE: f64 = 0.3;
@@ -50,7 +53,8 @@ impl Sampler {
             let points = DMatrix::from_fn(series.len(), 3 * late, |axis, point| series[axis].values[late + point]);
             let step = self.joint_move.as_ref().map(|joint| joint.step);
             self.joint_move = Some(JointMove { fitted: Gaussian::fit(&points), step: step.unwrap_or(0.5) });
-            if step.is_some() && has_settled(&draws) || sweeps == LAST_WINDOW {
+            let is_long_enough = step.is_some() && sweeps >= (LEAST_CELL_SWEEPS / self.cells).min(128);
+            if is_long_enough && has_settled(&draws) || sweeps == LAST_WINDOW {
                 break;
             }
             sweeps *= 2;

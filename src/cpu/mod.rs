@@ -6,4 +6,4 @@ mod tile;
 
 pub use lanes::Lanes;
 pub use schedule::{Cpu, describe};
-pub use tile::{Tile, TileKernel, TileWalker};
+pub use tile::{LaneKernel, Tile, TileKernel, TileWalker};

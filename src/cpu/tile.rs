@@ -40,28 +40,48 @@ pub struct Tile<'a> {
     pub(super) data: &'a [f32],
 }
 
-/// Work that runs on the CPU. Every [`Kernel`] is one.
+/// Work on SIMD lanes. Every [`Kernel`] is such, and so is work that has no shader.
+pub trait LaneKernel: Send + Sync + 'static {
+    /// Does the work. Must be `#[inline(always)]`.
+    fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>);
+}
+
+impl<K: Kernel> LaneKernel for K {
+    #[inline(always)]
+    fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
+        self.run(walker);
+    }
+}
+
+/// A [`LaneKernel`], compiled for each instruction set.
 pub trait TileKernel: Send + Sync + 'static {
     /// Does the work with the instructions that `level` allows.
     fn run_tile(&self, level: Level, tile: Tile<'_>);
 }
 
-/// Runs `$work` with `$walker` bound to `$tile`, compiled once for each instruction set.
-#[macro_export]
-#[doc(hidden)]
-macro_rules! with_lanes {
-    ($level:expr, $tile:expr, $walker:ident => $work:expr) => {
-        fearless_simd::dispatch!($level, simd => {
-            let $walker = &mut $crate::cpu::TileWalker::new(simd, $tile);
-            $work
-        })
-    };
+impl<K: LaneKernel> TileKernel for K {
+    // `dispatch!` would add SSE4.2, which costs a third of the build and serves processors from before 2013.
+    #[cfg(target_arch = "x86_64")]
+    fn run_tile(&self, level: Level, tile: Tile<'_>) {
+        match level {
+            Level::Avx512(simd) => run_with(simd, self, tile),
+            Level::Avx2(simd) => run_with(simd, self, tile),
+            _ => run_with(level.as_sse2().expect("all of x86-64 has SSE2"), self, tile),
+        }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn run_tile(&self, level: Level, tile: Tile<'_>) {
+        fearless_simd::dispatch!(level, simd => run_with(simd, self, tile));
+    }
 }
 
-impl<K: Kernel> TileKernel for K {
-    fn run_tile(&self, level: Level, tile: Tile<'_>) {
-        with_lanes!(level, tile, walker => self.run(walker));
-    }
+#[inline(always)]
+fn run_with<S: Simd>(simd: S, kernel: &impl LaneKernel, tile: Tile<'_>) {
+    simd.vectorize(
+        #[inline(always)]
+        || kernel.run_lanes(&mut TileWalker { simd, tile }),
+    );
 }
 
 /// A [`Tile`] with an instruction set chosen.
@@ -70,13 +90,7 @@ pub struct TileWalker<'a, S> {
     tile: Tile<'a>,
 }
 
-impl<'a, S: Simd> TileWalker<'a, S> {
-    /// Joins the two.
-    #[inline(always)]
-    pub fn new(simd: S, tile: Tile<'a>) -> Self {
-        Self { simd, tile }
-    }
-
+impl<S: Simd> TileWalker<'_, S> {
     /// Loads values that were computed lane by lane.
     #[inline(always)]
     pub fn load(&self, row: &Row) -> Lanes<S> {
