@@ -4,4 +4,4 @@ mod device;
 mod swarm;
 
 pub use device::{Device, DeviceChoice};
-pub use swarm::{KernelId, Launch, Launchable, Swarm};
+pub use swarm::{KernelId, Launch, Launchable, Pass, Swarm};

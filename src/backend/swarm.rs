@@ -43,6 +43,9 @@ impl Launch {
     }
 }
 
+/// A batch of launches, with a name for benchmarks to show.
+pub type Pass = (&'static str, Vec<Launch>);
+
 /// Which copy of the records is up to date.
 #[derive(Clone, Copy, PartialEq)]
 enum Current {

@@ -150,3 +150,52 @@ fn lane_by_lane<S: Simd, const N: usize>(
     }
     walker.load(&values)
 }
+
+#[cfg(test)]
+mod tests {
+    use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete};
+
+    use super::*;
+    use crate::backend::{Device, Swarm};
+    use crate::kernel::{Layout, Needs, Shape};
+    use crate::math::random::Seed;
+
+    /// Jumps the births in row 0 of one interval with this step and these means.
+    struct Jump([f64; 3]);
+
+    impl LaneKernel for Jump {
+        #[inline(always)]
+        fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
+            let [step, births, deaths] = self.0.map(|value| walker.constant(value));
+            let old = walker.get(0_usize).max(step);
+            walker.set(0_usize, jump(walker, &Interval { index: 0, step, births, deaths }, old));
+        }
+    }
+
+    #[test]
+    fn jumps_reach_the_enumerated_law() {
+        const WALKERS: usize = 20_000;
+        // Near zero counts, where the width changes fastest, and where it needs the scalar sampler.
+        for case in [[-1.0, 0.7, 1.5], [10.0, 22.0, 12.0], [120.0, 170.0, 50.0]] {
+            let shape = Shape { layout: Layout::new(1, WALKERS), rows: 1, globals: 0, table: 0, sums: 0 };
+            let mut swarm = Swarm::new(&Device::cpu(), shape, [[]].into_iter().collect(), Seed(1)).unwrap();
+            (0..300).for_each(|_| swarm.run_on_cpu(&Jump(case), Needs::default()).unwrap());
+            let drawn = swarm.records().unwrap().gather(&Vec::from_iter(0..WALKERS), 1);
+
+            let [step, births, deaths] = case;
+            let poisson = |count: f64, mean| statrs::distribution::Poisson::new(mean).unwrap().pmf(count as u64);
+            let support = (0..400).map(f64::from).filter(|&count| count >= step);
+            let weights: Vec<_> =
+                support.map(|count| (count, poisson(count, births) * poisson(count - step, deaths))).collect();
+            let total: f64 = weights.iter().map(|(_, weight)| weight).sum();
+            let terms: Vec<f64> = (weights.iter().map(|&(count, weight)| (count, weight / total * WALKERS as f64)))
+                .filter(|&(_, expected)| expected > 20.0)
+                .map(|(count, expected)| {
+                    (drawn.iter().filter(|&&one| one == count as f32).count() as f64 - expected).powi(2) / expected
+                })
+                .collect();
+            let chance = ChiSquared::new(terms.len() as f64).unwrap().sf(terms.iter().sum());
+            assert!(chance > 1e-5, "{case:?}: {chance}");
+        }
+    }
+}

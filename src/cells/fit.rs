@@ -6,7 +6,7 @@ use super::start::Rough;
 use super::sweep::{Population, Sampler};
 use super::warm_up::TUNED_MOVES;
 use super::{CellEstimates, Cells};
-use crate::backend::Device;
+use crate::backend::{Device, Pass, Swarm};
 use crate::ensemble::{Chain, Draws, Posterior, Progress, Quantity, Run, Settings};
 use crate::error::Result;
 use crate::kernel::{Kernel, Layout};
@@ -79,6 +79,17 @@ impl CellsJob {
             sampler.start_sampling_counts(score)?;
         }
         Ok(sampler.swarm.shaders())
+    }
+
+    /// For benchmarks: warmed-up walkers, and a pass of each kernel over them, by name.
+    ///
+    /// Each pass ends in a sum, so that a GPU has finished when it returns. `tally` is that sum alone.
+    pub fn kernel_passes(&self, device: &Device) -> Result<(Swarm, Vec<Pass>)> {
+        let settings = Settings::with_seed(0);
+        let mut sampler = Sampler::new(self, device, self.layout(device, &settings)?, settings.seed)?;
+        sampler.warm_up(&mut Run::begin(settings, &|_| ()), None)?;
+        let passes = sampler.passes();
+        Ok((sampler.swarm, passes))
     }
 
     /// Warms up and samples, telling `listener` how it goes.

@@ -13,7 +13,7 @@ use super::likelihood::Score;
 use super::model::{Method, Model};
 use super::population::{Law, Totals};
 use super::start;
-use crate::backend::{Device, KernelId, Launch, Swarm};
+use crate::backend::{Device, KernelId, Launch, Pass, Swarm};
 use crate::ensemble::Gaussian;
 use crate::ensemble::moves::{DifferentialEvolution, Propose, Stretch};
 use crate::error::Result;
@@ -212,15 +212,39 @@ impl Sampler {
             self.swarm.run_on_cpu(&UpdateCounts(self.model.clone()), self.score_needs)?;
             pending = self.adopt_proposals();
         }
-        let Kernels { guided, differential_evolution, stretch, score, accept_each, .. } = self.kernels;
-        let (propose, halves) = match cell_move {
-            CellMove::Guided => (guided, &[Half::Both][..]),
-            CellMove::DifferentialEvolution => (differential_evolution, &[Half::First, Half::Second][..]),
-            CellMove::Stretch => (stretch, &[Half::First, Half::Second][..]),
-        };
+        let (propose, halves) = self.proposal(cell_move);
+        let Kernels { score, accept_each, .. } = self.kernels;
         pending
             .extend(halves.iter().flat_map(|&half| [propose.on(half).with(1.0), score.on(half), accept_each.on(half)]));
         self.run_and_tally(pending)
+    }
+
+    /// A move's kernel, and the walkers that each of its launches takes.
+    fn proposal(&self, cell_move: CellMove) -> (KernelId, &'static [Half]) {
+        match cell_move {
+            CellMove::Guided => (self.kernels.guided, &[Half::Both]),
+            CellMove::DifferentialEvolution => (self.kernels.differential_evolution, &[Half::First, Half::Second]),
+            CellMove::Stretch => (self.kernels.stretch, &[Half::First, Half::Second]),
+        }
+    }
+
+    /// See [`CellsJob::kernel_passes`].
+    pub fn passes(&self) -> Vec<Pass> {
+        let Kernels { score, carry, accept_each, tally, .. } = self.kernels;
+        let whole = |kernel| (kernel, &[Half::Both][..]);
+        let kernels = [
+            ("likelihood", whole(score)),
+            ("accept", whole(accept_each)),
+            ("guided", self.proposal(CellMove::Guided)),
+            ("stretch", self.proposal(CellMove::Stretch)),
+            ("differential-evolution", self.proposal(CellMove::DifferentialEvolution)),
+            ("carry", whole(carry)),
+            ("tally", (tally, &[])),
+        ];
+        let launches = |(kernel, halves): (KernelId, &[Half])| {
+            halves.iter().map(|&half| kernel.on(half).with(1.0)).chain([tally.on(Half::Both)]).collect()
+        };
+        kernels.map(|(name, kernel)| (name, launches(kernel))).into()
     }
 
     /// Launches that score every proposal and make it the current state.

@@ -9,6 +9,9 @@ use realfft::RealFftPlanner;
 
 use super::{Series, mean_and_variance};
 
+/// The most parts into which an ensemble is cut for a second estimate.
+const MOST_PARTS: usize = 8;
+
 /// How well one quantity mixes.
 #[derive(Clone, Copy, Debug)]
 pub struct Mixing {
@@ -26,6 +29,16 @@ impl Mixing {
 
     /// Measures a series of at least [`Self::MIN_DRAWS`] draws.
     pub fn of(series: Series<'_>) -> Self {
+        let whole = Self::of_ensemble_means(series);
+        // A few ensembles give noisy autocorrelations, in which a faint slow component is lost.
+        // Parts of ensembles show it, though they may not be independent. So take the worse of the two.
+        let divides_evenly = |parts: &usize| series.ensemble_size().is_multiple_of(*parts);
+        let Some(parts) = (2..=MOST_PARTS).rfind(divides_evenly) else { return whole };
+        let fine = Self::of_ensemble_means(Series { ensembles: series.ensembles * parts, ..series });
+        Self { ess: whole.ess.min(fine.ess), time: whole.time.max(fine.time), ..whole }
+    }
+
+    fn of_ensemble_means(series: Series<'_>) -> Self {
         let (chains, variance_within_ensembles) = split_ensemble_means(series);
         let length = chains[0].len() as f64;
         let count = length * chains.len() as f64;

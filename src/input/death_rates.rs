@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::trace_table::CELL_NAMES;
 use super::{Headed, Line, Table};
 use crate::error::Result;
 
@@ -16,11 +17,17 @@ pub fn read_death_rates(table: &Table, cells: &[String]) -> Result<Vec<f64>> {
     let entries: Vec<(&str, Line<'_>, usize)> = match (headed.width, &rate_columns[..]) {
         (1, _) => headed.body().map(|line| ("", line, 0)).collect(),
         (width, _) if is_one_row => (0..width).map(|column| (headed.name(column), first, column)).collect(),
-        (_, &[column]) if column > 0 => headed.body().map(|line| (line.field(0), line, column)).collect(),
+        (_, &[column]) => {
+            let lists_cells = |&other: &usize| other != column && cells.iter().any(|cell| cell == first.field(other));
+            let names =
+                headed.columns_named(CELL_NAMES).first().copied().or_else(|| (0..headed.width).find(lists_cells));
+            // Names in front of the rates must match, or the rates could land on the wrong cells.
+            let names = names.or((column > 0).then_some(0));
+            headed.body().map(|line| (names.map_or("", |names| line.field(names)), line, column)).collect()
+        }
         (2, _) => headed.body().map(|line| (line.field(0), line, 1)).collect(),
         _ => {
-            let cause =
-                format!("expected the cells in the first column, and a column named \"death\"; {}", headed.listing());
+            let cause = format!("expected a column of cells and one named \"death\"; {}", headed.listing());
             return Err(table.source().place().error(cause));
         }
     };

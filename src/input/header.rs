@@ -102,8 +102,9 @@ fn is_title(line: Line<'_>, below: &[Line<'_>]) -> bool {
     let is_full_header =
         |line: &Line<'_>| line.filled_width() == widest && !line.fields().take(SAMPLED_FIELDS).any(is_number);
     let is_lone_field = line.filled_width() == 1 && widest > 1;
-    is_text(line.field(0))
-        && (is_lone_field || (line.filled_width() != widest || widest == 1) && below.iter().any(is_full_header))
+    // In a single column, only a phrase tells a title from a header above a mistyped number.
+    let is_out_of_step = line.filled_width() != widest || (widest == 1 && line.field(0).contains(' '));
+    is_text(line.field(0)) && (is_lone_field || is_out_of_step && below.iter().any(is_full_header))
 }
 
 /// Names may be numbers, as under `time,1,2,3`. A mistyped number must not turn data into a header.

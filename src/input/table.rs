@@ -47,7 +47,7 @@ impl Table {
             if !reader.read_record(&mut record).map_err(|cause| table.source.place().line(line).error(cause))? {
                 break;
             }
-            table.push_row(line, record.iter().filter(|field| delimiter != b' ' || !field.is_empty()));
+            table.push_row(line, record.iter().filter(|field| delimiter != b' ' || !matches!(*field, "" | "#")));
         }
         table.decimal_mark = if delimiter == b',' && !text.contains('"') { None } else { table.shown_decimal_mark() }
             .or((delimiter != b';' && !table.text.contains(',')).then_some(DecimalMark::Point));

@@ -53,7 +53,9 @@ impl Meaning {
         let word = keyword(name);
         let unit = |prefix| word.strip_prefix(prefix).and_then(TimeUnit::named);
         match word.as_str() {
-            "time" | "times" | "t" => Some(Self::Times(None)),
+            "time" | "t" => Some(Self::Times(None)),
+            // As a keyword, `time_s` reads the same.
+            _ if name.eq_ignore_ascii_case("times") => Some(Self::Times(None)),
             "frame" | "frames" | "framenumber" | "timepoint" => Some(Self::FrameNumbers),
             // Cells may be lettered, and one letter is too little to go on.
             "s" | "h" => None,
@@ -153,10 +155,10 @@ fn named_column(table: &Headed<'_>) -> Result<Option<usize>> {
 
 /// Decides on a first column that isn't named as time, or asks.
 fn first_column_is_time(table: &Headed<'_>) -> Result<bool> {
-    let values: Option<Vec<f64>> = table.body().map(|line| line.optional_number(0).ok().flatten()).collect();
-    let Some(values) = values.filter(|values| table.width > 1 && values.is_sorted_by(|one, next| one < next)) else {
+    let values: Vec<f64> = table.body().filter_map(|line| line.optional_number(0).ok().flatten()).collect();
+    if table.width == 1 || !values.is_sorted_by(|one, next| one < next) {
         return Ok(false);
-    };
+    }
     let stem = |column| table.name(column).trim_end_matches(|letter: char| letter.is_ascii_digit());
     let is_unnamed = table.name(0).is_empty();
     let is_named_like_a_cell = !is_unnamed && stem(0) == stem(1);

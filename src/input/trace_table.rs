@@ -8,8 +8,9 @@ use super::time_axis::{TimeAxis, names_time};
 use super::{Frame, Headed, Line, Table, TimeUnit, Traces};
 use crate::error::Result;
 
-const CELL_NAMES: &[&str] = &["cell", "cellid", "cellname", "track", "trackid", "id"];
+pub(super) const CELL_NAMES: &[&str] = &["cell", "cellid", "cellname", "track", "trackid", "id"];
 const VALUE_NAMES: &[&str] = &["value", "count", "counts", "molecules", "y", "signal", "intensity", "fluorescence"];
+const SUMMARY_NAMES: &[&str] = &["mean", "average", "median", "sum", "total", "sd", "background"];
 /// Counts beyond 2²⁴ aren't whole numbers in f32.
 const MAX_COUNT: f64 = 16_000_000.0;
 
@@ -110,6 +111,14 @@ fn read_wide(table: &Headed<'_>, axis: &TimeAxis) -> Result<Vec<(String, Vec<Fra
         }
         last_time = time;
         rows.extend(axis.in_window(time).map(|time| (time, line)));
+    }
+
+    if let (Some(header), Some(&column)) = (table.header, table.columns_named(SUMMARY_NAMES).first())
+        && table.width > 2
+    {
+        return Err(header
+            .place(column)
+            .error(format!("{:?} doesn't look like a cell; remove or rename it", table.name(column))));
     }
 
     // A saved data frame starts with its row numbers, in an unnamed column.

@@ -1,0 +1,8 @@
+//! Tests that need no GPU.
+
+mod command_line;
+mod diagnostics;
+mod simulator;
+#[path = "../support/mod.rs"]
+mod support;
+mod trace_tables;
