@@ -5,7 +5,7 @@ mod demo;
 mod devices;
 mod fit;
 mod show;
-mod simulate;
+mod simulate_cells;
 
 use std::process::ExitCode;
 
@@ -31,9 +31,16 @@ enum Command {
     Cells(cells::Args),
     /// Make synthetic data, with the true values beside it
     #[command(subcommand)]
-    Simulate(simulate::Command),
+    Simulate(Simulate),
     /// List the hardware that lagwalk can use
     Devices,
+}
+
+#[derive(Subcommand)]
+enum Simulate {
+    /// Counts in cells with delayed births. Each parameter varies between cells by a gamma law
+    #[command(allow_negative_numbers = true)]
+    Cells(simulate_cells::Args),
 }
 
 /// How a command ended, short of an error.
@@ -48,7 +55,7 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(),
             Self::Cells(args) => args.run(),
-            Self::Simulate(command) => command.run(),
+            Self::Simulate(Simulate::Cells(args)) => args.run(),
             Self::Devices => Ok(devices::run()),
         }
     }

@@ -1,4 +1,4 @@
-//! `lagwalk simulate`.
+//! `lagwalk simulate cells`.
 
 use std::path::PathBuf;
 
@@ -11,23 +11,8 @@ use super::Ending;
 use super::fit::SeedFlag;
 use super::show::note;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Counts in cells with delayed births. Each parameter varies between cells by a gamma law
-    #[command(allow_negative_numbers = true)]
-    Cells(CellsArgs),
-}
-
-impl Command {
-    pub fn run(self) -> Result<Ending> {
-        match self {
-            Self::Cells(args) => args.run(),
-        }
-    }
-}
-
 #[derive(clap::Args)]
-pub struct CellsArgs {
+pub struct Args {
     /// The number of cells
     #[arg(long, value_name = "N", default_value_t = Simulation::default().cells)]
     cells: usize,
@@ -74,8 +59,8 @@ pub struct CellsArgs {
     force: bool,
 }
 
-impl CellsArgs {
-    fn run(self) -> Result<Ending> {
+impl Args {
+    pub fn run(self) -> Result<Ending> {
         let simulation = Simulation {
             cells: self.cells,
             frames: self.frames,
