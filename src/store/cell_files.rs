@@ -16,7 +16,7 @@ pub fn write_cells_fit(folder: Folder, record: &RunRecord, names: &[String], fit
     write_summary(&folder.stage("summary.csv"), &fit.posterior)?;
     write_cell_estimates(&folder, names, &fit.cells)?;
     write_cell_draws(&Zarr::create(&folder.stage("posterior.zarr"), &fit.posterior)?, names, &fit.cells)?;
-    record.write(&folder.stage("run.json"), &fit.posterior)?;
+    record.write(&folder.stage("run.json"), &fit.posterior, serde_json::json!({}))?;
     folder.commit()
 }
 

@@ -36,7 +36,8 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
-    pub(super) fn write(&self, path: &Path, posterior: &Posterior) -> Result<()> {
+    /// Writes the record, with whatever the kind of fit adds in `findings`, such as its fit check.
+    pub(super) fn write(&self, path: &Path, posterior: &Posterior, findings: Value) -> Result<()> {
         let Posterior { quantities, summaries, draws, verdict, .. } = posterior;
         let diagnostics: Map<String, Value> = quantities
             .iter()
@@ -74,6 +75,7 @@ impl RunRecord {
                 "steps_per_draw": draws.spacing(),
                 "quantities": diagnostics,
             },
+            "findings": findings,
         });
         std::fs::write(path, format!("{record:#}\n")).map_err(Error::writing(path))
     }
