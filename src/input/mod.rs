@@ -8,6 +8,7 @@ mod table;
 mod time_axis;
 mod trace_table;
 mod traces;
+mod workbook;
 
 pub use death_rates::read_death_rates;
 pub use header::Headed;

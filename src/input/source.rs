@@ -16,6 +16,9 @@ pub struct Source {
     /// The path as the user gave it.
     #[serde(serialize_with = "path_as_text")]
     pub path: PathBuf,
+    /// The sheet that was read, if the file is a workbook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
     /// The SHA-256 hash of its bytes, in hexadecimal.
     pub sha256: String,
 }
@@ -33,12 +36,15 @@ impl Source {
             return Err(Place::file(path).error(format!("is over the limit of {} GiB", MAX_BYTES >> 30)));
         }
         let sha256 = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok((Self { path: path.to_owned(), sha256 }, bytes))
+        Ok((Self { path: path.to_owned(), sheet: None, sha256 }, bytes))
     }
 
     /// The file as a place to report a fault at.
     pub fn place(&self) -> Place {
-        Place::file(&self.path)
+        match &self.sheet {
+            Some(sheet) => Place::file(Path::new(&format!("{}#{sheet}", self.path.display()))),
+            None => Place::file(&self.path),
+        }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::Source;
 use super::number::{self, DecimalMark};
-use crate::error::{Place, Result};
+use super::{Source, workbook};
+use crate::error::{Error, Place, Result};
 
 /// Lines looked at to find the delimiter.
 const SAMPLED_LINES: usize = 200;
@@ -20,20 +20,74 @@ pub struct Table {
     bounds: Vec<u32>,
     rows: Vec<(u32, Range<u32>)>,
     decimal_mark: Option<DecimalMark>,
+    /// Empty columns to the left of a sheet's table, which only messages count.
+    margin: usize,
 }
 
 impl Table {
-    /// Reads text split by commas, semicolons, tabs or spaces.
+    /// Reads text split by commas, semicolons, tabs or spaces, or the one sheet of an xlsx workbook.
+    /// Among several sheets, `book.xlsx#name` picks one.
     pub fn read(path: &Path) -> Result<Self> {
-        let (source, bytes) = Source::read(path)?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let mut sheets = Self::read_sheets(path)?;
+        if sheets.len() > 1 {
+            return Err(Self::which_sheet(&sheets.iter().collect::<Vec<_>>()));
+        }
+        Ok(sheets.swap_remove(0))
+    }
+
+    /// Like [`Table::read`], but returns every sheet of a workbook that holds anything. There is at least one.
+    pub fn read_sheets(path: &Path) -> Result<Vec<Self>> {
+        let with_sheet = path.to_str().filter(|_| !path.exists()).and_then(|text| {
+            let mut splits = text.match_indices('#').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+            splits.find(|(file, _)| file.is_file())
+        });
+        let (file, sheet) = with_sheet.unwrap_or((path, None));
+        let (source, bytes) = Source::read(file)?;
+        let tables = match sheet {
+            _ if workbook::is_workbook(&bytes) => workbook::read_sheets(&source, &bytes, sheet)?,
+            Some(sheet) => return Err(source.place().error(format!("is not xlsx, so it has no sheet {sheet:?}"))),
+            None => vec![Self::of_text(source, &bytes)?],
+        };
+        if tables.iter().all(|table| table.rows.is_empty()) {
+            Err(Place::file(path).error("is empty"))
+        } else {
+            Ok(tables)
+        }
+    }
+
+    /// The error for a workbook in which each of these `sheets` could be meant.
+    pub(super) fn which_sheet(sheets: &[&Self]) -> Error {
+        let names: Vec<&str> = sheets.iter().filter_map(|sheet| sheet.source.sheet.as_deref()).collect();
+        let path = &sheets[0].source.path;
+        Place::file(path).error(format!(
+            "has the sheets {names:?}; choose one, as in \"{}#{}\"",
+            path.display(),
+            names[0]
+        ))
+    }
+
+    /// A sheet with no rows yet. Its numbers are written with points.
+    pub(super) fn of_sheet(source: Source) -> Self {
+        Self { decimal_mark: Some(DecimalMark::Point), ..Self::empty(source) }
+    }
+
+    pub(super) fn set_margin(&mut self, columns: usize) {
+        self.margin = columns;
+    }
+
+    fn empty(source: Source) -> Self {
+        Self { source, text: String::new(), bounds: vec![0], rows: Vec::new(), decimal_mark: None, margin: 0 }
+    }
+
+    fn of_text(source: Source, bytes: &[u8]) -> Result<Self> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         if text.contains('\0') {
-            return Err(source.place().error("is not a text table; save it as CSV in UTF-8"));
+            return Err(source.place().error("is not a text table; save it as xlsx, or as CSV in UTF-8"));
         }
         let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text };
         let delimiter = delimiter(&text);
 
-        let mut table = Self { source, text: String::new(), bounds: vec![0], rows: Vec::new(), decimal_mark: None };
+        let mut table = Self::empty(source);
         let mut reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -51,10 +105,10 @@ impl Table {
         }
         table.decimal_mark = if delimiter == b',' && !text.contains('"') { None } else { table.shown_decimal_mark() }
             .or((delimiter != b';' && !table.text.contains(',')).then_some(DecimalMark::Point));
-        if table.rows.is_empty() { Err(table.source.place().error("is empty")) } else { Ok(table) }
+        Ok(table)
     }
 
-    fn push_row<'a>(&mut self, line: usize, fields: impl Iterator<Item = &'a str>) {
+    pub(super) fn push_row<'a>(&mut self, line: usize, fields: impl Iterator<Item = &'a str>) {
         let (first, length_before) = (self.bounds.len() - 1, self.text.len());
         for field in fields {
             self.text.push_str(field.trim());
@@ -164,6 +218,6 @@ impl<'a> Line<'a> {
 
     /// A field as a place to report a fault at.
     pub fn place(self, column: usize) -> Place {
-        self.table.source.place().line(self.number).column(column + 1)
+        self.table.source.place().line(self.number).column(self.table.margin + column + 1)
     }
 }

@@ -6,3 +6,4 @@ mod simulator;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace_tables;
+mod workbooks;
