@@ -20,8 +20,8 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_STATUS_HELP: &str =
-    "Exit status: 0 converged, 2 bad input or usage, 3 results written but not converged, 1 anything else.";
+const EXIT_STATUS_HELP: &str = "Exit status: 0 converged, 2 bad input or usage, 3 results written but not converged, \
+     5 a failed fit check under --strict, 1 anything else.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -48,6 +48,15 @@ enum Simulate {
 enum Ending {
     Done = 0,
     NotConverged = 3,
+    PoorFit = 5,
+}
+
+impl Ending {
+    /// A converged fit that fails its fit check is a fault only under `--strict`.
+    #[allow(dead_code, reason = "no command has a fit check yet")]
+    fn unless_poor_fit(self, fails_check: bool, strict: bool) -> Self {
+        if matches!(self, Self::Done) && fails_check && strict { Self::PoorFit } else { self }
+    }
 }
 
 impl Command {

@@ -1,11 +1,13 @@
 //! Writes results.
 
 mod cell_files;
+mod comparison;
 mod folder;
 mod run_record;
 mod tables;
 mod zarr;
 
 pub use cell_files::{SIMULATED_CELL_FILES, write_cells_fit, write_simulated_cells};
+pub use comparison::{Contrast, write_comparison};
 pub use folder::{FIT_FILES, Folder};
 pub use run_record::RunRecord;
