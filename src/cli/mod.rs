@@ -1,6 +1,7 @@
 //! Turns flags into library calls, and outcomes into words and an exit status.
 
 mod cells;
+mod convert;
 mod demo;
 mod devices;
 mod fit;
@@ -32,6 +33,8 @@ enum Command {
     /// Make synthetic data, with the true values beside it
     #[command(subcommand)]
     Simulate(Simulate),
+    /// Print a plate reader's export as CSV: well, channel, time_s, value
+    Convert(convert::Args),
     /// List the hardware that lagwalk can use
     Devices,
 }
@@ -65,6 +68,7 @@ impl Command {
             Self::Demo(args) => args.run(),
             Self::Cells(args) => args.run(),
             Self::Simulate(Simulate::Cells(args)) => args.run(),
+            Self::Convert(args) => args.run(),
             Self::Devices => Ok(devices::run()),
         }
     }

@@ -79,13 +79,21 @@ impl<'a> Headed<'a> {
 
     /// The columns, for a message.
     pub fn listing(&self) -> String {
-        const SHOWN: usize = 12;
         if self.header.is_none() {
             return format!("the table has {} columns and no header", self.width);
         }
-        let names: Vec<_> = (0..self.width.min(SHOWN)).map(|column| format!("{:?}", self.name(column))).collect();
-        format!("the columns are {}{}", names.join(", "), if self.width > SHOWN { ", …" } else { "" })
+        format!("the columns are {}", listed((0..self.width).map(|column| self.name(column))))
     }
+}
+
+/// The first of some names in quotes, for a message.
+pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const SHOWN: usize = 30;
+    const LETTERS: usize = 60;
+    let mut names =
+        names.into_iter().map(|name| format!("{:?}", name.as_ref().chars().take(LETTERS).collect::<String>()));
+    let shown: Vec<String> = names.by_ref().take(SHOWN).collect();
+    shown.join(", ") + names.next().map_or("", |_| ", …")
 }
 
 /// A name's letters and digits in lower case, so that `Cell ID` and `cell_id` are one.

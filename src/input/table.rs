@@ -9,6 +9,8 @@ use crate::error::{Error, Place, Result};
 
 /// Lines looked at to find the delimiter.
 const SAMPLED_LINES: usize = 200;
+/// Numbers looked at to find the decimal mark.
+const SAMPLED_MARKS: usize = 99;
 
 /// The rows of a file that aren't empty.
 #[derive(Debug)]
@@ -121,9 +123,12 @@ impl Table {
         }
     }
 
+    /// The mark of most numbers that show one. A version number in an export's preamble must not decide.
     fn shown_decimal_mark(&self) -> Option<DecimalMark> {
-        let fields = self.lines().flat_map(|line| line.fields());
-        fields.filter(|field| field.contains(['.', ','])).find_map(DecimalMark::shown_by)
+        let fields = self.lines().flat_map(|line| line.fields()).filter(|field| field.contains(['.', ',']));
+        let marks: Vec<DecimalMark> = fields.filter_map(DecimalMark::shown_by).take(SAMPLED_MARKS).collect();
+        let votes = |mark: &DecimalMark| marks.iter().filter(|&other| other == mark).count();
+        marks.iter().copied().rev().max_by_key(votes)
     }
 
     /// The file.
@@ -149,20 +154,41 @@ impl Table {
 
 /// The first delimiter that most lines have. Commas come late because they may be decimal marks.
 fn delimiter(text: &str) -> u8 {
-    let lines: Vec<&str> =
-        text.lines().map(|line| line.trim_matches(' ')).filter(|line| !line.is_empty()).take(SAMPLED_LINES).collect();
+    let lines = unquoted_lines(text);
     let later_half = &lines[lines.len() / 2..];
     let most =
         |holds: &dyn Fn(&str) -> bool| 2 * later_half.iter().filter(|line| holds(line)).count() > later_half.len();
-    let is_outside_quotes =
-        |delimiter: u8, line: &str| line.split('"').step_by(2).any(|part| part.contains(char::from(delimiter)));
     // One column of small numbers with decimal commas, such as 0,015.
     if most(&|line| {
         line.strip_prefix("0,0").is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit()))
     }) {
         return b';';
     }
-    (*b"\t;, ").into_iter().find(|&delimiter| most(&|line| is_outside_quotes(delimiter, line))).unwrap_or(b',')
+    let is_in_most = |&delimiter: &u8| most(&|line| line.contains(char::from(delimiter)));
+    // An export that was stopped early ends in rows of one field, which say nothing.
+    let count = |&delimiter: &u8| lines.iter().map(|line| line.matches(char::from(delimiter)).count()).sum::<usize>();
+    (*b"\t;, ").into_iter().find(is_in_most).or_else(|| (*b"\t;,").into_iter().max_by_key(count)).unwrap_or(b',')
+}
+
+/// The first lines that aren't empty, less what is inside quoted fields, which may span lines.
+fn unquoted_lines(text: &str) -> Vec<String> {
+    let (mut lines, mut line, mut is_quoted) = (Vec::new(), String::new(), false);
+    for letter in text.chars().chain(['\n']) {
+        match letter {
+            '"' if is_quoted || line.is_empty() || line.ends_with(['\t', ';', ',', ' ', '"']) => {
+                is_quoted = !is_quoted;
+                line.push(letter);
+            }
+            _ if is_quoted => {}
+            '\n' if lines.len() == SAMPLED_LINES => break,
+            '\n' => {
+                lines.extend(Some(line.trim_matches(' ').to_owned()).filter(|line| !line.is_empty()));
+                line.clear();
+            }
+            _ => line.push(letter),
+        }
+    }
+    lines
 }
 
 /// A row of a [`Table`]. Its columns count from 0.
@@ -208,7 +234,12 @@ impl<'a> Line<'a> {
         if !text.starts_with(|first: char| first.is_ascii_digit()) && number::is_missing(text) {
             return Ok(None);
         }
-        number::parse(text, self.table.decimal_mark).map(Some).map_err(|cause| self.place(column).error(cause))
+        self.number_in(text).map(Some).map_err(|cause| self.place(column).error(cause))
+    }
+
+    /// The number in `text`, which is from this row, or why there is none.
+    pub(super) fn number_in(self, text: &str) -> std::result::Result<f64, String> {
+        number::parse(text, self.table.decimal_mark)
     }
 
     /// The number in a field, which holds `what`.

@@ -1,0 +1,22 @@
+//! `lagwalk convert`.
+
+use std::path::PathBuf;
+
+use lagwalk::error::Result;
+use lagwalk::input::read_readings;
+use lagwalk::store::print_readings;
+
+use super::Ending;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A plate reader's kinetic export, or a tidy table: CSV, text or xlsx
+    readings: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Ending> {
+        print_readings(&read_readings(&self.readings)?.channels)?;
+        Ok(Ending::Done)
+    }
+}
