@@ -25,6 +25,9 @@ var<private> block: u32;
 var<private> half: u32;
 var<private> seat: u32;
 var<private> data_start: u32;
+// This thread's place among the TEAM_SIZE that share the walker.
+var<private> member: u32;
+var<workgroup> shares: array<f32, TEAM_SIZE>;
 
 // Seats this thread, and returns which of the dispatch's blocks or groups is its to do.
 fn take_seat(thread: u32) -> u32 {
@@ -83,4 +86,21 @@ fn walker_data(position: u32) -> f32 {
 
 fn walker_data_items(item_size: u32) -> u32 {
     return (data_starts[block + 1u] - data_start) / item_size;
+}
+
+// Adds the team's shares by a fixed tree, and gives every member the total.
+fn team_sum(share: f32) -> f32 {
+    if TEAM_SIZE == 1u {
+        return share;
+    }
+    workgroupBarrier();
+    shares[member] = share;
+    for (var stride = TEAM_SIZE / 2u; stride > 0u; stride /= 2u) {
+        workgroupBarrier();
+        if member < stride {
+            shares[member] += shares[member + stride];
+        }
+    }
+    workgroupBarrier();
+    return shares[0];
 }

@@ -11,8 +11,14 @@ pub mod cpu;
 pub mod diagnostics;
 pub mod ensemble;
 pub mod error;
+pub mod formula;
 pub mod gpu;
 pub mod input;
 pub mod kernel;
 pub mod math;
+pub mod sample;
 pub mod store;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryManual;

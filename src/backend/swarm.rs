@@ -1,11 +1,13 @@
 //! The walkers of a run, on whichever device holds them.
 
+use std::sync::Arc;
+
 use fearless_simd::Level;
 
 use super::Device;
 use crate::cpu::{Cpu, TileKernel};
 use crate::error::{Error, Result};
-use crate::gpu::{GpuJob, ShaderKernel, shader_source};
+use crate::gpu::{GpuJob, Mapping, ShaderKernel, shader_source};
 use crate::kernel::{BlockData, Half, Kernel, Layout, Memory, Needs, Planned, Row, Shape, Sums};
 use crate::math::random::Seed;
 
@@ -61,7 +63,7 @@ pub struct Swarm {
     gpu: Option<GpuJob>,
     current: Current,
     tables_changed: bool,
-    kernels: Vec<Box<dyn Launchable>>,
+    kernels: Vec<Arc<dyn Launchable>>,
     needs: Vec<Needs>,
     seed: Seed,
     launches: u64,
@@ -104,15 +106,24 @@ impl Swarm {
 
     /// Makes a kernel ready to launch. Its shader is compiled when it is first needed.
     pub fn load(&mut self, kernel: impl Kernel) -> KernelId {
-        self.needs.push(kernel.needs());
-        self.kernels.push(Box::new(kernel));
+        let needs = kernel.needs();
+        self.load_shared(Arc::new(kernel), needs)
+    }
+
+    /// [`Swarm::load`] for work whose type is no longer known.
+    pub fn load_shared(&mut self, kernel: Arc<dyn Launchable>, needs: Needs) -> KernelId {
+        self.needs.push(needs);
+        self.kernels.push(kernel);
         KernelId(self.kernels.len() - 1)
     }
 
     /// The whole shader of each loaded kernel, one after another.
     pub fn shaders(&self) -> String {
-        let sources =
-            self.kernels.iter().zip(&self.needs).map(|(kernel, &needs)| shader_source(&self.memory, &**kernel, needs));
+        let sources = self
+            .kernels
+            .iter()
+            .zip(&self.needs)
+            .map(|(kernel, &needs)| shader_source(&self.memory, &**kernel, Mapping::new(needs, false)));
         sources.collect::<Vec<_>>().join("\n")
     }
 

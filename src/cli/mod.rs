@@ -5,6 +5,7 @@ mod convert;
 mod demo;
 mod devices;
 mod fit;
+mod sample;
 mod show;
 mod simulate_cells;
 
@@ -30,6 +31,8 @@ enum Command {
     Demo(demo::Args),
     /// Fit a delayed birth-death model to single-cell traces, for each cell and for the population
     Cells(cells::Args),
+    /// Sample the posterior of your own model, written in a model file
+    Sample(sample::Args),
     /// Make synthetic data, with the true values beside it
     #[command(subcommand)]
     Simulate(Simulate),
@@ -69,6 +72,7 @@ impl Command {
             Self::Cells(args) => args.run(),
             Self::Simulate(Simulate::Cells(args)) => args.run(),
             Self::Convert(args) => args.run(),
+            Self::Sample(args) => args.run(),
             Self::Devices => Ok(devices::run()),
         }
     }

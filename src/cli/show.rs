@@ -6,6 +6,7 @@ use std::io::Write;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use lagwalk::diagnostics::Summary;
+use lagwalk::ensemble::sampler::Sampled;
 use lagwalk::ensemble::{Posterior, Progress};
 
 use super::Ending;
@@ -75,6 +76,29 @@ pub fn posterior(posterior: &Posterior, truth: Option<&dyn Fn(&str) -> f64>) -> 
     ));
     verdict.problems.iter().for_each(|problem| say(format_args!("  - {problem}")));
     if verdict.converged { Ending::Done } else { Ending::NotConverged }
+}
+
+/// Prints what the general sampler found besides the posterior.
+pub fn findings(Sampled { posterior, findings }: &Sampled) {
+    say(format_args!("Moves: {}.", findings.moves));
+    if findings.used_f64 {
+        say("Single precision was too coarse for this model, so its density was computed in f64 on the CPU.");
+    }
+    if findings.undefined_proposals > 0 {
+        say(format_args!(
+            "{} proposals were rejected because the density was undefined (NaN) there.",
+            findings.undefined_proposals
+        ));
+    }
+    if posterior.verdict.converged && !findings.modes.is_empty() {
+        say(format_args!("The posterior has {} modes, which the table averages over:", findings.modes.len()));
+        findings.modes.iter().for_each(|mode| say(format_args!("  - {mode}")));
+    }
+    if let Some(evidence) = &findings.evidence {
+        let caveat = if evidence.prior_is_proper { "" } else { ", counting each flat prior as a density of 1" };
+        let [value, error] = [evidence.log_evidence, evidence.error].map(|value| rounded(value, evidence.error));
+        say(format_args!("Log evidence: {value} ± {error}{caveat}."));
+    }
 }
 
 /// `value` to the precision of two significant digits of `sd`.

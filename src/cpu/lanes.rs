@@ -102,6 +102,11 @@ impl<S: Simd> Real for Lanes<S> {
     }
 
     #[inline(always)]
+    fn to_index(self) -> usize {
+        self.0[0] as i32 as usize
+    }
+
+    #[inline(always)]
     fn uniform(bits: Words<S>) -> Self {
         (Self((bits.0 >> 9).cast_signed().to_float()) + 0.5) * (1.0 / f64::from(1 << 23))
     }
@@ -167,6 +172,11 @@ impl<S: Simd> Real for Lanes<S> {
     #[inline(always)]
     fn less_than(self, other: Self) -> Self::Mask {
         self.0.simd_lt(other.0)
+    }
+
+    #[inline(always)]
+    fn is_nan(self) -> Self::Mask {
+        self.0.is_nan()
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, u32x16};
 
 use super::lanes::{Lanes, Words};
-use crate::kernel::{Kernel, Layout, Planned, Row, TILE, Walker};
+use crate::kernel::{Kernel, Layout, Planned, Row, TILE, Walker, compensated_sum};
 use crate::math::Word;
 use crate::math::random::uniforms;
 
@@ -100,6 +100,7 @@ impl<S: Simd> TileWalker<'_, S> {
 
 impl<S: Simd> Walker for TileWalker<'_, S> {
     type Real = Lanes<S>;
+    const BATCH: usize = 16;
 
     #[inline(always)]
     fn constant(&self, value: f64) -> Lanes<S> {
@@ -162,6 +163,20 @@ impl<S: Simd> Walker for TileWalker<'_, S> {
     #[inline(always)]
     fn table(&self, entry: impl Into<usize>) -> Lanes<S> {
         Lanes::splat(self.simd, self.tile.table[entry.into()])
+    }
+
+    #[inline(always)]
+    fn table_at(&self, first: Lanes<S>, offset: usize) -> Lanes<S> {
+        let mut gathered = Row::default();
+        for (value, &first) in gathered.0.iter_mut().zip(&first.to_indices()) {
+            *value = self.tile.table[first as usize + offset];
+        }
+        self.load(&gathered)
+    }
+
+    #[inline(always)]
+    fn sum_batches(&self, count: usize, batch: impl FnMut(usize, usize) -> Lanes<S>) -> Lanes<S> {
+        compensated_sum(self, count, batch)
     }
 
     #[inline(always)]

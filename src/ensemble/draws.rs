@@ -1,6 +1,8 @@
 //! Draws kept within a memory budget.
 
-use crate::diagnostics::Series;
+use rayon::prelude::*;
+
+use crate::diagnostics::{Mixing, Series, nested_rhat};
 use crate::kernel::Layout;
 
 /// Evenly spaced rows from a run of unknown length. When full, it drops every other row.
@@ -89,6 +91,20 @@ impl Draws {
     /// The draws of each quantity.
     pub fn series(&self) -> Vec<Series<'_>> {
         self.quantities.iter().map(|thinned| Series::new(thinned.values(), self.layout)).collect()
+    }
+
+    /// Whether these draws of warm-up span enough autocorrelation times to have forgotten the start and to tune by.
+    pub fn have_settled(&self) -> bool {
+        const AUTOCORRELATION_TIMES: f64 = 5.0;
+        const MAX_RHAT: f64 = 1.05;
+        // In standard errors. The largest of n normal values is near √(2 ln n).
+        let max_drift = 0.5 + (2.0 * (self.quantities.len() as f64 + 1.0).ln()).sqrt();
+        self.series().into_par_iter().all(|series| {
+            let Mixing { time, drift, .. } = Mixing::of(series);
+            AUTOCORRELATION_TIMES * time <= series.draws() as f64
+                && drift.abs() <= max_drift
+                && nested_rhat(series) <= MAX_RHAT
+        })
     }
 
     /// The walkers.

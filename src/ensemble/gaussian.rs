@@ -21,10 +21,10 @@ impl Gaussian {
         let mean = points.column_mean();
         let centred = centred(points, &mean);
         let covariance = &centred * centred.transpose() / (points.ncols().max(2) - 1) as f64;
-        // Positions are f32, so a spread below their resolution means nothing.
-        let resolution = mean.map(|centre| (f64::from(f32::EPSILON) * centre).powi(2) + 1e-30);
+        // Points that coincide still get a spread, of the size of their rounding.
+        let resolution = mean.map(|centre| (f64::from(f32::EPSILON) * centre).powi(2) + 1e-60);
         let diagonal = DMatrix::from_diagonal(&(covariance.diagonal() + resolution));
-        let factor = [1e-12, 1e-8, 1e-4, 1.0]
+        let factor = [1e-15, 1e-12, 1e-8, 1e-4, 1.0]
             .into_iter()
             .find_map(|shrinkage| (&covariance + &diagonal * shrinkage).cholesky())
             .map_or_else(|| DMatrix::identity(mean.len(), mean.len()), |cholesky| cholesky.unpack());
@@ -40,9 +40,19 @@ impl Gaussian {
 
     /// The same for many `points`, a column each.
     pub fn standardize_all(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
-        let mut offsets = centred(points, &self.mean);
-        self.factor.solve_lower_triangular_unchecked_mut(&mut offsets);
-        offsets
+        self.whitening() * centred(points, &self.mean)
+    }
+
+    /// The points, a column each, that have these `standard` coordinates.
+    pub fn restore(&self, standard: &DMatrix<f64>) -> DMatrix<f64> {
+        let mut points = &self.factor * standard;
+        points.column_iter_mut().for_each(|mut point| point += &self.mean);
+        points
+    }
+
+    /// The log of the factor's determinant.
+    pub fn ln_volume(&self) -> f64 {
+        self.factor.diagonal().iter().map(|sd| sd.ln()).sum()
     }
 
     /// The inverse of the factor.
@@ -67,6 +77,8 @@ impl Gaussian {
 
 fn centred(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
     let mut offsets = points.clone();
-    offsets.column_iter_mut().for_each(|mut point| point -= centre);
+    for point in offsets.as_mut_slice().chunks_mut(centre.len()) {
+        point.iter_mut().zip(centre.as_slice()).for_each(|(x, centre)| *x -= centre);
+    }
     offsets
 }

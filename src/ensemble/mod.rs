@@ -1,14 +1,17 @@
 //! Ensemble moves, their acceptance, and the rule for when to stop. Knows no biology.
 
+mod clusters;
 mod draws;
 mod gaussian;
 pub mod moves;
 mod record;
 mod run;
+pub mod sampler;
 mod settings;
 mod slice;
 mod stop_rule;
 
+pub use clusters::{Cluster, find_clusters};
 pub use draws::{Draws, Thinned};
 pub use gaussian::Gaussian;
 pub use record::Record;

@@ -8,7 +8,7 @@ use crate::error::Result;
 
 /// The stop rule is first tried after this many steps.
 const FIRST_CHECK: usize = 32;
-/// A run that has not converged after this many steps is given up.
+/// A run is given up after this many steps, or after a tenth of them if it looks set to need more.
 const MAX_STEPS: usize = 200_000;
 
 /// Something that a fit reports.
@@ -20,10 +20,21 @@ pub struct Quantity {
     pub unit: String,
 }
 
+impl Quantity {
+    /// Splits a name such as `effect[north]`, which is one element of a vector.
+    pub fn variable_and_label(&self) -> (&str, Option<&str>) {
+        let parts = self.name.strip_suffix(']').and_then(|name| name.split_once('['));
+        parts.map_or((&self.name, None), |(variable, label)| (variable, Some(label)))
+    }
+}
+
 /// A sampler that is ready to draw.
 pub trait Chain {
     /// Takes at least one step and at most `most_steps`, recording each in `draws`.
     fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()>;
+
+    /// Adds any conditions of its own to the stop rule, for a run that aims at this `ess`.
+    fn judge(&self, _verdict: &mut Verdict, _ess: f64) {}
 }
 
 /// How far a run has come.
@@ -102,8 +113,10 @@ impl<'a> Run<'a> {
             let series = draws.series();
             let summaries = summarize(&series);
             let mut verdict = Verdict::new(&quantities, &summaries, series[0].draws(), self.settings.ess);
+            chain.judge(&mut verdict, self.settings.ess);
             let out_of_time = self.is_out_of_time();
-            if verdict.converged || out_of_time || check == last_step {
+            let is_hopeless = check >= MAX_STEPS / 10 && check as f64 * verdict.shortfall > MAX_STEPS as f64;
+            if verdict.converged || out_of_time || is_hopeless || check == last_step {
                 if out_of_time && !verdict.converged {
                     verdict.fail("the time limit was reached".into());
                 }

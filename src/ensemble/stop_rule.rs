@@ -29,10 +29,7 @@ impl Verdict {
             let or_worst = |summary| Some(shortfall(summary)).filter(|ratio| !ratio.is_nan()).unwrap_or(f64::INFINITY);
             let ratios = summaries.iter().map(or_worst).enumerate();
             let Some((worst, ratio)) = ratios.max_by(|one, other| one.1.total_cmp(&other.1)) else { return };
-            verdict.shortfall = verdict.shortfall.max(ratio);
-            if ratio > 1.0 {
-                verdict.fail(format!("{} {}", quantities[worst].name, describe(&summaries[worst])));
-            }
+            verdict.require(ratio, format!("{} {}", quantities[worst].name, describe(&summaries[worst])));
         };
         let least_ess = |summary: &Summary| summary.ess_bulk.min(summary.ess_tail);
         let times = |summary: &Summary| draws as f64 / summary.autocorrelation_time;
@@ -49,6 +46,14 @@ impl Verdict {
             format!("drifted by {:.1} standard errors between the halves of the run", summary.drift.abs())
         });
         verdict
+    }
+
+    /// Adds a condition that a run `shortfall` times as long would meet. It is a `problem` if that is over 1.
+    pub fn require(&mut self, shortfall: f64, problem: String) {
+        self.shortfall = self.shortfall.max(shortfall);
+        if shortfall > 1.0 {
+            self.fail(problem);
+        }
     }
 
     /// Adds a reason not to trust the run.

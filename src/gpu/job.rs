@@ -6,10 +6,10 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut};
 use wgpu::{BufferUsages, CommandEncoder};
 
-use super::shader::{ShaderKernel, WORKGROUP_SIZE, shader_source};
+use super::shader::{Mapping, ShaderKernel, WORKGROUP_SIZE, shader_source};
 use super::{Gpu, shards};
 use crate::error::{Error, Result};
-use crate::kernel::{Memory, Planned, Row, Sums};
+use crate::kernel::{Memory, Needs, Planned, Row, Sums};
 
 /// Dispatches in one submission, at most.
 const SUBMISSION_DISPATCHES: usize = 1024;
@@ -17,6 +17,8 @@ const SUBMISSION_DISPATCHES: usize = 1024;
 const SUBMISSION_OPERATIONS: u64 = 1 << 35;
 /// The widest alignment that an adapter may demand of a uniform offset.
 const DISPATCH_STRIDE: usize = 256;
+/// Mesa's software driver silently ends a thread's loops after 65,535 iterations in all.
+const SOFTWARE_ITERATIONS: usize = 60_000;
 /// Transfers go in pieces of this size, which bounds the staging memory.
 const TRANSFER_BYTES: usize = 64 << 20;
 
@@ -46,7 +48,7 @@ struct Shard {
 pub struct GpuJob {
     gpu: Gpu,
     pipeline_layout: wgpu::PipelineLayout,
-    pipelines: HashMap<usize, wgpu::ComputePipeline>,
+    pipelines: HashMap<usize, (wgpu::ComputePipeline, Mapping)>,
     shards: Vec<Shard>,
     dispatches: wgpu::Buffer,
     globals: wgpu::Buffer,
@@ -138,7 +140,7 @@ impl GpuJob {
     ) -> Result<Sums> {
         for launch in launches {
             if !self.pipelines.contains_key(&launch.kernel) {
-                let pipeline = self.compile(shader_source(memory, kernels[launch.kernel], launch.needs))?;
+                let pipeline = self.compile(memory, kernels[launch.kernel], launch.needs)?;
                 self.pipelines.insert(launch.kernel, pipeline);
             }
         }
@@ -168,11 +170,16 @@ impl GpuJob {
         for (Shard { blocks, bindings, .. }, launch) in pending {
             let halves = launch.half.range();
             let walkers = halves.len() * memory.shape.layout.seats();
-            let blocks_per_thread = if launch.needs.sums > 0 { memory.data.group_size() } else { 1 };
-            let threads = blocks.len().div_ceil(blocks_per_thread) * walkers;
-            pass.set_pipeline(&self.pipelines[&launch.kernel]);
+            let (pipeline, mapping) = &self.pipelines[&launch.kernel];
+            let workgroups = |tasks: usize| [(tasks * walkers).div_ceil(WORKGROUP_SIZE), 1, 1];
+            let [x, y, z] = match mapping {
+                Mapping::EachBlock => workgroups(blocks.len()),
+                Mapping::SumBlocks => workgroups(blocks.len().div_ceil(memory.data.group_size())),
+                Mapping::Team => [memory.shape.layout.seats(), halves.len(), blocks.len()],
+            };
+            pass.set_pipeline(pipeline);
             pass.set_bind_group(0, bindings, &[uniforms.len() as u32]);
-            pass.dispatch_workgroups(threads.div_ceil(WORKGROUP_SIZE) as u32, 1, 1);
+            pass.dispatch_workgroups(x as u32, y as u32, z as u32);
 
             uniforms.extend_from_slice(bytes_of(&Dispatch {
                 key: launch.key,
@@ -196,8 +203,18 @@ impl GpuJob {
         full
     }
 
-    fn compile(&self, source: String) -> Result<wgpu::ComputePipeline> {
-        let source = wgpu::ShaderSource::Wgsl(source.into());
+    fn compile(
+        &self,
+        memory: &Memory,
+        kernel: &dyn ShaderKernel,
+        needs: Needs,
+    ) -> Result<(wgpu::ComputePipeline, Mapping)> {
+        let is_software = self.gpu.adapter().is_software();
+        let mapping = Mapping::new(needs, is_software);
+        if is_software && needs.iterations / mapping.team_size() > SOFTWARE_ITERATIONS {
+            return Err(Error::Usage("this model is too large for a software driver; use --device cpu".into()));
+        }
+        let source = wgpu::ShaderSource::Wgsl(shader_source(memory, kernel, mapping).into());
         let pipeline = self.gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&self.pipeline_layout),
@@ -206,7 +223,7 @@ impl GpuJob {
             compilation_options: Default::default(),
             cache: None,
         });
-        self.gpu.check().map(|()| pipeline)
+        self.gpu.check().map(|()| (pipeline, mapping))
     }
 
     fn encoder(&self) -> CommandEncoder {

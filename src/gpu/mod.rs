@@ -8,4 +8,4 @@ mod shards;
 
 pub use adapter::{Adapter, Gpu};
 pub use job::GpuJob;
-pub use shader::{ShaderKernel, shader_source};
+pub use shader::{Mapping, ShaderKernel, shader_source};

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
 use crate::math::special::ln_near_one;
-use crate::math::{Real, Word};
+use crate::math::{Real, Word, to_finite_f32};
 
 #[derive(Default)]
 struct Printout {
@@ -86,7 +86,7 @@ impl From<usize> for Value<u32> {
 }
 
 fn float_literal(value: f64) -> String {
-    format!("{:e}f", value as f32)
+    format!("{:e}f", to_finite_f32(value))
 }
 
 fn index_literal(value: usize) -> String {
@@ -145,6 +145,10 @@ impl Real for Value<f32> {
         value.into()
     }
 
+    fn to_index(self) -> Self::Index {
+        value(format_args!("u32({self})"))
+    }
+
     fn uniform(bits: Self::Word) -> Self {
         value(format_args!("(f32({bits} >> 9u) + 0.5) * 0x1p-23f"))
     }
@@ -189,6 +193,11 @@ impl Real for Value<f32> {
 
     fn less_than(self, other: Self) -> Self::Mask {
         value(format_args!("{self} < {other}"))
+    }
+
+    // By its bits, since a compiler may drop `x != x`.
+    fn is_nan(self) -> Self::Mask {
+        value(format_args!("(bitcast<u32>({self}) & 0x7fffffffu) > 0x7f800000u"))
     }
 
     fn select(mask: Self::Mask, if_true: Self, if_false: Self) -> Self {

@@ -2,6 +2,7 @@
 
 use super::recorder::{Value, function, line, value};
 use crate::kernel::{Kernel, Memory, Needs, Shape, TILE, Walker};
+use crate::math::Real;
 use crate::math::random::uniforms;
 
 /// Threads per workgroup: a whole number of warps on every vendor's hardware.
@@ -19,11 +20,40 @@ impl<K: Kernel> ShaderKernel for K {
     }
 }
 
+/// How a kernel's work is mapped to threads. Each has an entry point in `shaders/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mapping {
+    /// A thread for each block and walker.
+    EachBlock,
+    /// A thread for each group of blocks and walker.
+    SumBlocks,
+    /// A workgroup for each block and walker.
+    Team,
+}
+
+impl Mapping {
+    /// What suits a kernel on hardware, or on a software driver, where barriers are dear.
+    pub fn new(needs: Needs, is_software: bool) -> Self {
+        let items_for_a_team = if is_software { 4096 } else { 32 };
+        match needs {
+            Needs { sums: 1.., .. } => Self::SumBlocks,
+            Needs { items, .. } if items >= items_for_a_team => Self::Team,
+            _ => Self::EachBlock,
+        }
+    }
+
+    /// Threads that share one walker's items.
+    pub(super) fn team_size(self) -> usize {
+        if self == Self::Team { WORKGROUP_SIZE } else { 1 }
+    }
+}
+
 /// The complete shader that runs `kernel` on `memory`.
-pub fn shader_source(memory: &Memory, kernel: &dyn ShaderKernel, needs: Needs) -> String {
+pub fn shader_source(memory: &Memory, kernel: &dyn ShaderKernel, mapping: Mapping) -> String {
     let Shape { layout, rows, globals, table, .. } = memory.shape;
     let constants = [
         ("WORKGROUP_SIZE", WORKGROUP_SIZE),
+        ("TEAM_SIZE", mapping.team_size()),
         ("TILE", TILE),
         ("SEATS", layout.seats()),
         ("ENSEMBLE_SEATS", layout.ensemble_seats()),
@@ -34,9 +64,10 @@ pub fn shader_source(memory: &Memory, kernel: &dyn ShaderKernel, needs: Needs) -
         ("GROUP_SIZE", memory.data.group_size()),
     ]
     .map(|(name, size)| format!("const {name} = {size}u;\n"));
-    let entry_point = match needs.sums {
-        0 => include_str!("../../shaders/each_block.wgsl"),
-        _ => include_str!("../../shaders/sum_blocks.wgsl"),
+    let entry_point = match mapping {
+        Mapping::EachBlock => include_str!("../../shaders/each_block.wgsl"),
+        Mapping::SumBlocks => include_str!("../../shaders/sum_blocks.wgsl"),
+        Mapping::Team => include_str!("../../shaders/team.wgsl"),
     };
     let walker = include_str!("../../shaders/walker.wgsl");
     [&constants.concat(), walker, &uniforms_function(), &kernel.wgsl(), entry_point].join("\n")
@@ -58,6 +89,7 @@ struct ShaderWalker;
 
 impl Walker for ShaderWalker {
     type Real = Value<f32>;
+    const BATCH: usize = 1;
 
     fn constant(&self, value: f64) -> Value<f32> {
         value.into()
@@ -97,6 +129,17 @@ impl Walker for ShaderWalker {
 
     fn table(&self, entry: impl Into<Value<u32>>) -> Value<f32> {
         value(format_args!("walker_table({})", entry.into()))
+    }
+
+    fn table_at(&self, first: Value<f32>, offset: Value<u32>) -> Value<f32> {
+        self.table(first.to_index() + offset)
+    }
+
+    fn sum_batches(&self, count: usize, mut batch: impl FnMut(Value<u32>, usize) -> Value<f32>) -> Value<f32> {
+        let turns = value(format_args!("({count}u + TEAM_SIZE - 1u - member) / TEAM_SIZE"));
+        let share =
+            self.constant(0.0).plus_sum(turns, |turn| batch(value(format_args!("{turn} * TEAM_SIZE + member")), 1));
+        value(format_args!("team_sum({share})"))
     }
 
     fn data(&self, position: impl Into<Value<u32>>) -> Value<f32> {

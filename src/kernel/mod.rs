@@ -4,9 +4,11 @@
 //! independent given the walker's globals, such as the cells of a population. A kernel runs once
 //! for each pair of block and walker.
 
+mod exact;
 mod layout;
 mod memory;
 
+pub use exact::{ExactWalker, compensated_sum};
 pub use layout::{Half, Layout, Row, TILE};
 pub use memory::{BlockData, Memory, Shape, Sums};
 
@@ -19,6 +21,8 @@ pub type Index<W> = <<W as Walker>::Real as Real>::Index;
 pub trait Walker {
     /// The evaluator.
     type Real: Real;
+    /// The most items that [`Walker::sum_batches`] hands over at once.
+    const BATCH: usize;
 
     /// A constant.
     fn constant(&self, value: f64) -> Self::Real;
@@ -43,10 +47,34 @@ pub trait Walker {
 
     /// An entry of the block's table, which warm-up tunes.
     fn table(&self, entry: impl Into<Index<Self>>) -> Self::Real;
+    /// The entry of the block's table at an `offset` from a `first` one that may differ between walkers.
+    fn table_at(&self, first: Self::Real, offset: Index<Self>) -> Self::Real;
     /// A value of the block's data.
     fn data(&self, position: impl Into<Index<Self>>) -> Self::Real;
     /// How many data items of this many values the block has.
     fn data_items(&self, item_size: usize) -> Index<Self>;
+
+    /// Adds up independent terms over `count` items, given a batch's first item and its length.
+    ///
+    /// A GPU may share the items among a workgroup whose threads all run the rest of the kernel alike.
+    /// So state [`Needs::items`], call this outside any branch, and never read a row and then change it.
+    fn sum_batches(&self, count: usize, batch: impl FnMut(Index<Self>, usize) -> Self::Real) -> Self::Real;
+
+    /// [`Walker::sum_batches`], an item at a time.
+    #[inline(always)]
+    fn sum_items(&self, count: usize, mut term: impl FnMut(Index<Self>) -> Self::Real) -> Self::Real {
+        self.sum_batches(
+            count,
+            #[inline(always)]
+            |first, length| {
+                let mut total = self.constant(0.0);
+                for offset in 0..length {
+                    total = total + term(first + offset);
+                }
+                total
+            },
+        )
+    }
 }
 
 /// Work for one walker in one block, written once for both back ends.
@@ -67,11 +95,15 @@ pub struct Needs {
     pub sums: usize,
     /// Roughly how many arithmetic operations it does for one walker in one block.
     pub operations: usize,
+    /// How many items it sums by [`Walker::sum_batches`].
+    pub items: usize,
+    /// How many loop iterations it makes in all, if that can be tens of thousands.
+    pub iterations: usize,
 }
 
 impl Default for Needs {
     fn default() -> Self {
-        Self { sums: 0, operations: 300 }
+        Self { sums: 0, operations: 300, items: 0, iterations: 0 }
     }
 }
 

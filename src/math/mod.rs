@@ -5,9 +5,11 @@
 //! formulas use `for` loops, not iterator adapters that take closures.
 
 pub mod counts;
+pub mod distributions;
+pub mod elementary;
 pub mod random;
 mod real;
 mod scalar;
 pub mod special;
 
-pub use real::{Real, Word};
+pub use real::{Real, Word, to_finite_f32};

@@ -1,11 +1,9 @@
 //! Counter-based random numbers: a draw depends on what it is for, never on who computes it.
 
-use std::f64::consts::PI;
-
 use rand::SeedableRng;
 use rand::rngs::Xoshiro128PlusPlus;
 
-use super::special::polynomial;
+use super::elementary::sine_and_cosine_of_turns;
 use super::{Real, Word};
 
 /// Threefry-4x32 with 13 rounds (Salmon, Moraes, Dror and Shaw 2011).
@@ -41,15 +39,9 @@ pub fn uniforms<R: Real>(key: [R::Word; 4], counter: [R::Word; 4]) -> [R; 4] {
 /// Two independent standard normal values from two uniform ones (Box and Muller).
 #[inline(always)]
 pub fn normal_pair<R: Real>(radial: R, angular: R) -> [R; 2] {
-    const SINE: [f64; 6] = [1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0, -1.0 / 39_916_800.0];
-    const COSINE: [f64; 7] =
-        [1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40320.0, -1.0 / 3_628_800.0, 1.0 / 479_001_600.0];
-    // WGSL's own sine may be off by 5e-4.
-    let half_angle = (angular - 0.5) * PI;
-    let sine = half_angle * polynomial(half_angle.square(), SINE);
-    let cosine = polynomial(half_angle.square(), COSINE);
+    let [sine, cosine] = sine_and_cosine_of_turns(angular - 0.5);
     let radius = (radial.ln_with_excess(radial - 1.0) * -2.0).sqrt();
-    [radius * (cosine - sine) * (cosine + sine), radius * sine * cosine * 2.0]
+    [radius * cosine, radius * sine]
 }
 
 /// Four independent standard normal values from four uniform ones.

@@ -30,14 +30,19 @@ pub trait Real:
         + Add<usize, Output = Self::Index>
         + Mul<usize, Output = Self::Index>;
 
+    /// The largest argument of [`Real::exp`], and minus the smallest whose result isn't lost.
+    const EXP_RANGE: f64 = 87.0;
+
     /// A constant on the same evaluator as `self`.
     fn constant(self, value: f64) -> Self;
+    /// A whole number that is the same in all lanes, as an index.
+    fn to_index(self) -> Self::Index;
     /// Maps random bits to one of 2²³ evenly spaced values strictly between 0 and 1.
     fn uniform(bits: Self::Word) -> Self;
 
     /// `self * factor + addend`, fused where the hardware can.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// The exponential, for arguments up to 88.
+    /// The exponential.
     fn exp(self) -> Self;
     /// The natural logarithm of a positive value.
     fn ln(self) -> Self;
@@ -55,6 +60,8 @@ pub trait Real:
     fn max(self, other: Self) -> Self;
     /// `self < other`.
     fn less_than(self, other: Self) -> Self::Mask;
+    /// Whether a value from a user's own code is NaN. A last resort: WGSL needn't produce one.
+    fn is_nan(self) -> Self::Mask;
 
     /// Picks between two values that are both already computed.
     fn select(mask: Self::Mask, if_true: Self, if_false: Self) -> Self;
@@ -150,4 +157,9 @@ pub trait Word: Copy + BitXor<Output = Self> {
     fn wrapping_add(self, other: Self) -> Self;
     /// Rotation by 1 to 31 bits.
     fn rotate_left(self, bits: u32) -> Self;
+}
+
+/// The nearest finite f32, or zero for NaN. WGSL has no way to write anything else.
+pub fn to_finite_f32(value: f64) -> f32 {
+    if value.is_nan() { 0.0 } else { (value as f32).clamp(f32::MIN, f32::MAX) }
 }

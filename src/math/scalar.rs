@@ -6,9 +6,14 @@ impl Real for f64 {
     type Mask = bool;
     type Word = u32;
     type Index = usize;
+    const EXP_RANGE: f64 = 700.0;
 
     fn constant(self, value: f64) -> Self {
         value
+    }
+
+    fn to_index(self) -> usize {
+        self as usize
     }
 
     fn uniform(bits: u32) -> Self {
@@ -54,6 +59,10 @@ impl Real for f64 {
 
     fn less_than(self, other: Self) -> bool {
         self < other
+    }
+
+    fn is_nan(self) -> bool {
+        self.is_nan()
     }
 
     fn select(mask: bool, if_true: Self, if_false: Self) -> Self {

@@ -5,6 +5,7 @@ mod comparison;
 mod folder;
 mod plate_files;
 mod run_record;
+mod sample_files;
 mod tables;
 mod zarr;
 
@@ -13,3 +14,4 @@ pub use comparison::{Contrast, write_comparison};
 pub use folder::{FIT_FILES, Folder};
 pub use plate_files::print_readings;
 pub use run_record::RunRecord;
+pub use sample_files::write_sampled;

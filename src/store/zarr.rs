@@ -8,7 +8,7 @@ use zarrs::filesystem::FilesystemStore;
 use zarrs::group::GroupBuilder;
 
 use super::run_record::FORMAT_VERSION;
-use crate::ensemble::Posterior;
+use crate::ensemble::{Posterior, Quantity};
 use crate::error::{Error, Result};
 
 /// The most values in one chunk. Arrays are cut along their last dimension.
@@ -52,13 +52,21 @@ impl<'a> Zarr<'a> {
         let (walkers, draws) = (layout.walkers(), series[0].draws());
         let steps: Vec<_> = (0..draws).map(|draw| draw * posterior.draws.spacing()).collect();
         zarr.draws_group("posterior", &Vec::from_iter(0..walkers), &steps)?;
-        for (quantity, series) in posterior.quantities.iter().zip(series) {
-            let by_walker = (0..walkers).flat_map(|walker| series.values[walker..].iter().step_by(walkers).copied());
-            zarr.array(
-                &format!("posterior/{}", quantity.name),
-                &[("chain", walkers), ("draw", draws)],
-                by_walker.collect(),
-            )?;
+        let named: Vec<_> = posterior.quantities.iter().map(Quantity::variable_and_label).zip(series).collect();
+        for elements in named.chunk_by(|((one, _), _), ((next, _), _)| one == next) {
+            let ((variable, label), _) = elements[0];
+            let labelled_by = format!("{variable}_dim_0");
+            let mut dimensions = vec![("chain", walkers), ("draw", draws)];
+            if label.is_some() {
+                dimensions.push((&labelled_by, elements.len()));
+                let labels = elements.iter().map(|((_, label), _)| label.unwrap_or_default().to_owned()).collect();
+                zarr.array(&format!("posterior/{labelled_by}"), &dimensions[2..], labels)?;
+            }
+            let mut values = Vec::with_capacity(walkers * draws * elements.len());
+            for (walker, draw) in (0..walkers).flat_map(|walker| (0..draws).map(move |draw| (walker, draw))) {
+                values.extend(elements.iter().map(|(_, series)| series.values[draw * walkers + walker]));
+            }
+            zarr.array(&format!("posterior/{variable}"), &dimensions, values)?;
         }
 
         zarr.draws_group("sample_stats", &Vec::from_iter(0..walkers), &steps)?;

@@ -1,6 +1,6 @@
 //! The differential evolution move (ter Braak 2006).
 
-use super::{Move, partners};
+use super::{BEST_STEP, Move, partners};
 use crate::ensemble::Record;
 use crate::kernel::Walker;
 use crate::math::Real;
@@ -8,8 +8,6 @@ use crate::math::Real;
 /// Steps by a multiple of the difference between two partners.
 pub struct DifferentialEvolution;
 
-/// The best random walk on a normal target steps this/√d standard deviations (Roberts et al. 1997).
-const BEST_STEP: f64 = 2.38;
 /// The share of steps that take the whole difference, which can carry a walker to another mode.
 const LEAP_SHARE: f64 = 0.1;
 /// Other steps vary by this share either way, so that a small ensemble can reach every point.

@@ -3,23 +3,34 @@
 //! A move's launch argument scales its step, and 1 is the textbook size.
 
 mod differential_evolution;
+mod independent;
+mod side;
+mod snooker;
 mod stretch;
+mod walk;
 
 pub use differential_evolution::DifferentialEvolution;
+pub use independent::{Independent, Profile};
+pub use side::Side;
+pub use snooker::Snooker;
 pub use stretch::Stretch;
+pub use walk::Walk;
 
 use super::Record;
 use crate::kernel::{Kernel, Needs, Walker};
 use crate::math::Real;
+
+/// The best random walk on a normal target steps this/√d standard deviations (Roberts et al. 1997).
+const BEST_STEP: f64 = 2.38;
 
 /// A way to propose a new position.
 pub trait Move: Send + Sync + 'static {
     /// Proposes a position, and returns the log of its Hastings factor.
     fn propose<W: Walker>(&self, walker: &mut W, record: Record) -> W::Real;
 
-    /// Roughly how many arithmetic operations that takes.
-    fn operations(&self, dimensions: usize) -> usize {
-        150 + 50 * dimensions
+    /// What that needs in this many `dimensions`.
+    fn needs(&self, dimensions: usize) -> Needs {
+        Needs { operations: 150 + 50 * dimensions, ..Needs::default() }
     }
 }
 
@@ -34,7 +45,7 @@ impl<M: Move> Kernel for Propose<M> {
     }
 
     fn needs(&self) -> Needs {
-        Needs { operations: self.0.operations(self.1.dimensions), ..Needs::default() }
+        self.0.needs(self.1.dimensions)
     }
 }
 

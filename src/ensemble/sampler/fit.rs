@@ -1,0 +1,220 @@
+//! A fit of a target from start to finish.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::evidence::Bridges;
+use super::modes::Census;
+use super::walkers::{Snapshot, Walkers};
+use super::{Evidence, MAX_DIMENSIONS, Mix, Mode, Target};
+use crate::backend::Device;
+use crate::ensemble::{Chain, Draws, ENSEMBLES, MAX_WALKERS, Posterior, Progress, Run, Settings, Verdict};
+use crate::error::{Error, Result};
+use crate::kernel::Layout;
+
+const USUAL_WALKERS: usize = 1024;
+/// Warm-up takes about as many steps with fewer walkers. So a CPU uses this many for a costly
+/// model, and any device does for each rung of a ladder.
+const FRUGAL_WALKERS: usize = 256;
+const COSTLY_OPERATIONS: usize = 100_000;
+const MAX_TEMPERATURES: usize = 64;
+/// Between rungs that swap less often than this, the evidence and its error can't be believed.
+const LEAST_SWAP_RATE: f64 = 0.02;
+
+/// How to move the walkers of a [`Target`].
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+pub struct Options {
+    /// One or more of stretch, walk, de, side, snooker, kde and student, with weights if wanted, as in
+    /// de:0.8,snooker:0.2 [default: chosen in warm-up]
+    #[arg(long, value_name = "MOVES")]
+    pub moves: Option<Mix>,
+    /// Temper with this many temperatures, which also gives the evidence
+    #[arg(long, value_name = "N")]
+    pub temperatures: Option<usize>,
+}
+
+/// What a run found out besides the posterior.
+#[derive(Clone, Debug, Serialize)]
+pub struct Findings {
+    /// The moves that sampling took.
+    pub moves: Mix,
+    /// Whether the density was computed in f64 on the CPU.
+    pub used_f64: bool,
+    /// Proposals, warm-up included, that were rejected because the density was NaN.
+    pub undefined_proposals: u64,
+    /// How often warm-up moved a stranded walker.
+    pub rescued_walkers: usize,
+    /// Each quantity at the draw of highest density over the unbounded coordinates.
+    pub best_point: Vec<(String, f64)>,
+    /// The modes, if there is more than one.
+    pub modes: Vec<Mode>,
+    /// The evidence, if the run was tempered.
+    pub evidence: Option<Evidence>,
+}
+
+/// The outcome of sampling a [`Target`].
+#[derive(Clone, Debug)]
+pub struct Sampled {
+    /// The draws and their summaries.
+    pub posterior: Posterior,
+    /// All else.
+    pub findings: Findings,
+}
+
+impl Target {
+    /// The work of one pass over the walkers that a GPU would speed up, for [`Device::open`].
+    pub fn operations(&self, options: &Options) -> usize {
+        let walkers = USUAL_WALKERS.max(FRUGAL_WALKERS * options.temperatures.unwrap_or(1).min(MAX_TEMPERATURES));
+        if self.kernel.is_some() { walkers * self.needs.operations } else { 0 }
+    }
+
+    /// The walkers that a fit would use at each temperature.
+    pub fn layout(&self, device: &Device, settings: &Settings, options: &Options) -> Result<Layout> {
+        let (dimensions, rungs) = (self.dimensions(), options.temperatures.unwrap_or(1));
+        let is_costly = self.needs.operations >= COSTLY_OPERATIONS && !device.is_hardware_gpu();
+        let suitable = if is_costly || rungs > 1 { FRUGAL_WALKERS } else { USUAL_WALKERS };
+        // The other half of an ensemble must span every direction.
+        let layout = settings.layout(2 * ENSEMBLES * (dimensions + 1).max(4), suitable)?;
+        let fault = if !(1..=MAX_DIMENSIONS).contains(&dimensions) {
+            format!("a model needs from 1 to {MAX_DIMENSIONS} parameters, not {dimensions}")
+        } else if !(1..=MAX_TEMPERATURES).contains(&rungs) {
+            format!("--temperatures must be from 1 to {MAX_TEMPERATURES}, not {rungs}")
+        } else if rungs * layout.walkers() > MAX_WALKERS {
+            format!("--walkers times --temperatures must be at most {MAX_WALKERS}")
+        } else if self.needs_gpu && matches!(device, Device::Cpu(_)) {
+            "a density in WGSL needs a GPU".into()
+        } else {
+            return Ok(layout);
+        };
+        Err(Error::Usage(fault))
+    }
+
+    /// The WGSL of every kernel of a fit.
+    pub fn shaders(&self, settings: &Settings, options: &Options) -> Result<String> {
+        Ok(self.walkers(&Device::cpu(), settings, options)?.swarm.shaders())
+    }
+
+    /// Finds starts, warms up and samples, telling `listener` how it goes.
+    pub fn sample(
+        &self,
+        device: &Device,
+        settings: Settings,
+        options: &Options,
+        listener: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Sampled> {
+        // From inside the pool, handing out a pass takes a microsecond instead of tens.
+        rayon::scope(|_| {
+            let mut run = Run::begin(settings, listener);
+            let mut walkers = self.walkers(device, &settings, options)?;
+            let tuned = walkers.warm_up(&mut run, options.moves.as_ref())?;
+
+            let quantities = self.quantities();
+            let draws = Draws::new(walkers.layout, quantities.len());
+            let mut chain = Recording {
+                census: Census::new(&walkers.clusters, quantities.len()),
+                bridges: walkers.ladder.is_tempered().then(|| Bridges::new(&walkers.ladder)),
+                best: (f64::NEG_INFINITY, Vec::new()),
+                mix: tuned.mix,
+                walkers,
+            };
+            let mut posterior = run.sample(&mut chain, quantities, draws)?;
+            let findings = chain.conclude(&mut posterior, tuned.rescued)?;
+            Ok(Sampled { posterior, findings })
+        })
+    }
+
+    fn walkers(&self, device: &Device, settings: &Settings, options: &Options) -> Result<Walkers<'_>> {
+        Walkers::new(
+            self,
+            device,
+            self.layout(device, settings, options)?,
+            options.temperatures.unwrap_or(1),
+            settings.seed,
+        )
+    }
+}
+
+/// Warmed-up walkers whose steps are kept.
+struct Recording<'t> {
+    walkers: Walkers<'t>,
+    mix: Mix,
+    census: Option<Census>,
+    bridges: Option<Bridges>,
+    /// The highest log density so far, and the quantities there.
+    best: (f64, Vec<f64>),
+}
+
+impl Chain for Recording<'_> {
+    fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()> {
+        let steps = draws.steps()..draws.steps() + most_steps.min(self.walkers.batch_steps());
+        let snapshots = self.walkers.advance(&Vec::from_iter(steps.map(|step| self.mix.at(step))), true)?;
+        let (Walkers { target, frame, ladder, .. }, cold) = (&mut self.walkers, draws.layout().walkers());
+        let report = |snapshot: &Snapshot| {
+            let positions = snapshot.positions.columns(0, cold).into_owned();
+            (target.space.report(&frame.restore(&positions)), positions)
+        };
+        for (snapshot, (reported, positions)) in
+            snapshots.iter().zip(snapshots.par_iter().map(report).collect::<Vec<_>>())
+        {
+            draws.push(|quantity, walker| reported[(quantity, walker)]);
+            for (walker, &log_density) in snapshot.log_densities[..cold].iter().enumerate() {
+                if log_density > self.best.0 {
+                    self.best = (log_density, reported.column(walker).iter().copied().collect());
+                }
+            }
+            if let Some(census) = &mut self.census {
+                census.observe(&positions, &reported);
+            }
+            if let Some(bridges) = &mut self.bridges {
+                ladder.observe(&snapshot.tilts);
+                bridges.observe(ladder, &snapshot.tilts);
+            }
+        }
+        Ok(())
+    }
+
+    /// The evidence must be as precise as the mean of a quantity whose sd is one nat.
+    fn judge(&self, verdict: &mut Verdict, ess: f64) {
+        if let Some(Evidence { error, .. }) = self.evidence().filter(|_| self.slowest_swap().is_none()) {
+            verdict.require(
+                error * error * ess,
+                format!("the log evidence has an error of {error:.3}, over {:.3}", ess.sqrt().recip()),
+            );
+        }
+    }
+}
+
+impl Recording<'_> {
+    fn evidence(&self) -> Option<Evidence> {
+        let Walkers { target, ladder, frame, exact_offset, .. } = &self.walkers;
+        let is_proper = target.space.has_proper_prior();
+        // The stand-in for an improper prior is normalized in the frame.
+        let offset = exact_offset.unwrap_or(0.0) + if is_proper { 0.0 } else { frame.ln_volume() };
+        self.bridges.as_ref().map(|bridges| bridges.evidence(ladder, offset, is_proper))
+    }
+
+    /// The lowest swap rate, if it is too low.
+    fn slowest_swap(&self) -> Option<f64> {
+        self.walkers.ladder.swap_rates().into_iter().reduce(f64::min).filter(|&rate| rate < LEAST_SWAP_RATE)
+    }
+
+    fn conclude(mut self, posterior: &mut Posterior, rescued_walkers: usize) -> Result<Findings> {
+        let Posterior { quantities, summaries, verdict, .. } = posterior;
+        if let Some(rate) = self.slowest_swap() {
+            verdict.fail(format!(
+                "two temperatures swap only {:.1}% of the time, too seldom for the evidence; raise --temperatures",
+                100.0 * rate
+            ));
+        }
+        let sds = Vec::from_iter(summaries.iter().map(|summary| summary.spread.sd));
+        Ok(Findings {
+            evidence: self.evidence(),
+            moves: self.mix,
+            used_f64: self.walkers.exact_offset.is_some(),
+            rescued_walkers,
+            best_point: quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
+            modes: self.census.map_or_else(Vec::new, |census| census.conclude(quantities, &sds, verdict)),
+            undefined_proposals: self.walkers.undefined_proposals()?,
+        })
+    }
+}

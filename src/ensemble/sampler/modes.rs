@@ -1,0 +1,137 @@
+//! Finds the separate modes among clusters of walkers, and follows the traffic between them.
+
+use nalgebra::{DMatrix, DVector};
+
+use crate::ensemble::{Cluster, ENSEMBLES, Quantity, Verdict};
+
+/// Clusters are one mode unless their centres are this many times the sum of their sds apart.
+/// The two halves of a flat law are 1.7 apart.
+const SEPARATION: f64 = 2.5;
+/// Fewer changes of mode than this say nothing of the modes' weights.
+const FEWEST_CROSSINGS: usize = 20;
+const QUANTITIES_NAMED: usize = 3;
+
+/// A region of the posterior that a gap separates from the rest.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Mode {
+    /// Its share of the draws.
+    pub weight: f64,
+    /// Its share of each ensemble's draws.
+    pub ensemble_weights: [f64; ENSEMBLES],
+    /// The mean there of the quantities that best tell the modes apart.
+    pub location: Vec<(String, f64)>,
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let location = Vec::from_iter(self.location.iter().map(|(name, mean)| format!("{name} = {:.4}", *mean as f32)));
+        let shares = self.ensemble_weights.map(|weight| format!("{:.0}%", 100.0 * weight));
+        write!(
+            out,
+            "the mode at {} holds {:.1}% of the draws ({} by ensemble)",
+            location.join(", "),
+            100.0 * self.weight,
+            shares.join(", ")
+        )
+    }
+}
+
+/// Counts draws by mode.
+pub(super) struct Census {
+    clusters: Vec<Cluster>,
+    mode_of_cluster: Vec<usize>,
+    counts: Vec<[usize; ENSEMBLES]>,
+    sums: Vec<DVector<f64>>,
+    last_modes: Vec<usize>,
+    crossings: usize,
+}
+
+impl Census {
+    /// A census of draws of this many `quantities`, if the `clusters` make more than one mode.
+    pub fn new(clusters: &[Cluster], quantities: usize) -> Option<Self> {
+        let mut modes: Vec<usize> = (0..clusters.len()).collect();
+        for (one, other) in (0..clusters.len()).flat_map(|one| (0..one).map(move |other| (one, other))) {
+            if !are_apart(&clusters[one], &clusters[other]) {
+                let (from, to) = (modes[one], modes[other]);
+                modes.iter_mut().filter(|mode| **mode == from).for_each(|mode| *mode = to);
+            }
+        }
+        modes.iter().any(|&mode| mode != modes[0]).then(|| Self {
+            clusters: clusters.to_vec(),
+            mode_of_cluster: modes,
+            counts: vec![[0; ENSEMBLES]; clusters.len()],
+            sums: vec![DVector::zeros(quantities); clusters.len()],
+            last_modes: Vec::new(),
+            crossings: 0,
+        })
+    }
+
+    /// Counts one step: the walkers' `positions` in the frame, and the quantities `reported` there.
+    pub fn observe(&mut self, positions: &DMatrix<f64>, reported: &DMatrix<f64>) {
+        let mut best = vec![(f64::NEG_INFINITY, 0); positions.ncols()];
+        for (Cluster { members, law }, &mode) in self.clusters.iter().zip(&self.mode_of_cluster) {
+            let height = (members.len() as f64).ln() - law.ln_volume();
+            for (best, standard) in best.iter_mut().zip(law.standardize_all(positions).column_iter()) {
+                let score = height - standard.norm_squared() / 2.0;
+                *best = if score > best.0 { (score, mode) } else { *best };
+            }
+        }
+        let modes: Vec<usize> = best.into_iter().map(|(_, mode)| mode).collect();
+        for (walker, &mode) in modes.iter().enumerate() {
+            self.counts[mode][walker * ENSEMBLES / modes.len()] += 1;
+            self.sums[mode] += reported.column(walker);
+        }
+        self.crossings += self.last_modes.iter().zip(&modes).filter(|(last, now)| last != now).count();
+        self.last_modes = modes;
+    }
+
+    /// The modes, heaviest first, for quantities with these `sds`. Names them in a `verdict` that fails.
+    pub fn conclude(&self, quantities: &[Quantity], sds: &[f64], verdict: &mut Verdict) -> Vec<Mode> {
+        let draws = |mode: usize| self.counts[mode].iter().sum::<usize>() as f64;
+        let visited: Vec<usize> = (0..self.counts.len()).filter(|&mode| draws(mode) > 0.0).collect();
+        if visited.len() < 2 {
+            return Vec::new();
+        }
+        let mean = |mode: usize, quantity: usize| self.sums[mode][quantity] / draws(mode);
+        let contrast = |quantity: usize| {
+            let gaps = visited.iter().map(|&mode| (mean(mode, quantity) - mean(visited[0], quantity)).abs());
+            gaps.fold(0.0, f64::max) / sds[quantity].max(f64::MIN_POSITIVE)
+        };
+        let mut telling: Vec<usize> = (0..quantities.len()).collect();
+        telling.sort_by(|&one, &other| contrast(other).total_cmp(&contrast(one)));
+        telling.truncate(QUANTITIES_NAMED);
+        telling.sort_unstable();
+
+        let total: f64 = visited.iter().map(|&mode| draws(mode)).sum();
+        let describe = |&mode: &usize| Mode {
+            weight: draws(mode) / total,
+            ensemble_weights: self.counts[mode].map(|count| (count * ENSEMBLES) as f64 / total),
+            location: telling
+                .iter()
+                .map(|&quantity| (quantities[quantity].name.clone(), mean(mode, quantity)))
+                .collect(),
+        };
+        let mut modes: Vec<Mode> = visited.iter().map(describe).collect();
+        modes.sort_by(|one, other| other.weight.total_cmp(&one.weight));
+        if self.crossings < FEWEST_CROSSINGS {
+            verdict.fail(format!(
+                "walkers changed mode only {} times, so the weights of the {} modes are unknown; try the default moves or --temperatures",
+                self.crossings,
+                modes.len()
+            ));
+        }
+        if !verdict.converged {
+            modes.iter().for_each(|mode| verdict.fail(mode.to_string()));
+        }
+        modes
+    }
+}
+
+/// Judged along Fisher's discriminant.
+fn are_apart(one: &Cluster, other: &Cluster) -> bool {
+    let (one, other) = (&one.law, &other.law);
+    let gap = &other.mean - &one.mean;
+    let pooled = &one.factor * one.factor.transpose() + &other.factor * other.factor.transpose();
+    let direction = pooled.cholesky().map_or_else(|| gap.clone(), |pooled| pooled.solve(&gap));
+    direction.dot(&gap) > SEPARATION * (one.factor.tr_mul(&direction).norm() + other.factor.tr_mul(&direction).norm())
+}

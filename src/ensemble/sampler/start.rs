@@ -1,0 +1,157 @@
+//! Finds starting points, and brings the walkers from there to where the posterior is.
+
+use nalgebra::DMatrix;
+use rand::RngExt;
+
+use super::MoveKind::{De, Stretch};
+use super::kernels::FINITE_LIMIT;
+use super::walkers::{Snapshot, Walkers};
+use crate::ensemble::{Gaussian, Run};
+use crate::error::{Error, Result};
+use crate::math::random::{Purpose, Seed};
+
+/// Walkers without a valid start try again at each of these multiples of the prior's width.
+const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
+const DESCENT_STEPS: usize = 8;
+const DESCENT_ROUNDS: usize = 500;
+/// In nats. Rounding noise this small changes a posterior by about its square.
+const TOLERATED_NOISE: f64 = 0.1;
+
+impl Walkers<'_> {
+    /// Places every walker where the density is finite.
+    pub fn start(&mut self, seed: Seed) -> Result<Snapshot> {
+        let (space, walkers) = (&self.target.space, self.swarm.layout().walkers());
+        let mut random = seed.stream(Purpose::Start, 0, 0);
+        let first = space.starts(walkers, 1.0, &mut random).map(|x| if x.is_finite() { x } else { 0.0 });
+        let (mut points, mut found) = (first.clone(), Vec::new());
+        let is_valid = |snapshot: &Snapshot, walker: usize| snapshot.log_densities[walker] > -FINITE_LIMIT;
+        for (attempt, spread) in SPREADS.into_iter().cycle().take(4 * SPREADS.len()).enumerate() {
+            let snapshot = self.place(&points, self.frame.clone())?;
+            found = (0..walkers).filter(|&walker| is_valid(&snapshot, walker)).collect();
+            if found.len() == walkers {
+                return Ok(snapshot);
+            } else if attempt >= SPREADS.len() && found.len() > 4 * self.rows.dimensions {
+                break;
+            }
+            let fresh = space.starts(walkers, spread, &mut random);
+            for walker in (0..walkers).filter(|&walker| !is_valid(&snapshot, walker)) {
+                points.set_column(walker, &fresh.column(walker).map(|x| if x.is_finite() { x } else { 0.0 }));
+            }
+        }
+        if found.len() <= self.rows.dimensions {
+            return if self.switch_to_exact() { self.start(seed) } else { Err(self.no_start(&first, found.len())) };
+        }
+        for walker in (0..walkers).filter(|walker| found.binary_search(walker).is_err()) {
+            points.set_column(walker, &points.column(found[random.random_range(0..found.len())]).clone_owned());
+        }
+        self.place(&points, self.frame.clone())
+    }
+
+    fn no_start(&self, tried: &DMatrix<f64>, found: usize) -> Error {
+        let point = tried.columns(0, 1).into_owned();
+        let names = self.target.quantities().into_iter().map(|quantity| quantity.name);
+        let values: Vec<_> =
+            names.zip(&self.target.space.report(&point)).take(8).map(|(name, x)| format!("{name} = {x:.4}")).collect();
+        let blame = (self.target.blame)(point.as_slice()).unwrap_or_else(|| "the log density is -inf or NaN".into());
+        Error::Usage(format!(
+            "no start was found: the density is finite at {found} of {} points tried. At {}, {blame}. \
+             Give the parameters priors that keep them where the model makes sense",
+            4 * SPREADS.len() * tried.ncols(),
+            values.join(", ")
+        ))
+    }
+
+    /// Takes local moves until walkers fall as often as they climb. Returns how many were stranded and moved.
+    ///
+    /// Moves that change mode wait until then: a mode that is merely reached late would be emptied.
+    pub fn descend(&mut self, run: &mut Run<'_>, now: &mut Snapshot) -> Result<usize> {
+        let (walkers, mut rescued) = (self.layout.walkers(), 0);
+        for round in 0..DESCENT_ROUNDS {
+            *now = self.place(&self.frame.restore(&now.positions), self.frame_of_the_best(now))?;
+            let before = now.log_densities[..walkers].to_vec();
+            for kinds in [De, Stretch].repeat(DESCENT_STEPS / 2).chunks(self.batch_steps()) {
+                *now = self.advance(kinds, true)?.pop().expect("a step was taken");
+                run.warmed_up_for(kinds.len());
+            }
+            let climbs: f64 = before
+                .iter()
+                .zip(&now.log_densities)
+                .map(|(old, new)| f64::from(new > old) - f64::from(new < old))
+                .sum();
+            if run.is_out_of_time() {
+                break;
+            } else if climbs > 2.0 * (walkers as f64).sqrt() {
+                continue;
+            }
+            let moved = self.rescue(now, run.settings.seed, round)?;
+            rescued += moved;
+            if !self.check_precision(now)? && moved <= walkers / 20 {
+                break;
+            }
+        }
+        Ok(rescued)
+    }
+
+    /// Fitted to the cold walkers, less the worst, which may be far enough out to swamp the rest.
+    fn frame_of_the_best(&self, now: &Snapshot) -> Gaussian {
+        let mut ranked: Vec<usize> = (0..self.layout.walkers()).collect();
+        ranked.sort_unstable_by(|&one, &other| now.log_densities[other].total_cmp(&now.log_densities[one]));
+        Gaussian::fit(&self.frame.restore(&now.positions.select_columns(&ranked[..ranked.len() * 3 / 4])))
+    }
+
+    /// Moves each cold walker that is hopelessly low onto another, of its own ensemble if it can.
+    pub fn rescue(&mut self, now: &mut Snapshot, seed: Seed, round: usize) -> Result<usize> {
+        // A mode e¹⁰ times as wide as the highest on every axis can lie this low and still matter.
+        let depth = 50.0 + 10.0 * self.rows.dimensions as f64;
+        let cold = &now.log_densities[..self.layout.walkers()];
+        let floor = cold.iter().copied().fold(f64::NEG_INFINITY, f64::max) - depth;
+        let (sound, stranded): (Vec<usize>, Vec<usize>) = (0..cold.len()).partition(|&walker| cold[walker] >= floor);
+        if stranded.is_empty() {
+            return Ok(0);
+        }
+        // Copies of too few walkers would span too few directions, so the best few go first.
+        let mut ranked: Vec<usize> = (0..cold.len()).collect();
+        ranked.sort_unstable_by(|&one, &other| cold[other].total_cmp(&cold[one]));
+        let donors = &ranked[..sound.len().max(4 * self.rows.dimensions).min(cold.len())];
+
+        let (mut points, size) = (self.frame.restore(&now.positions), self.layout.ensemble_size());
+        let mut random = seed.stream(Purpose::Start, 1 + round as u64, 0);
+        for &walker in &ranked[donors.len()..] {
+            let own: Vec<usize> = donors.iter().copied().filter(|donor| donor / size == walker / size).collect();
+            let donors = if own.len() > self.rows.dimensions { &own } else { donors };
+            points.set_column(walker, &points.column(donors[random.random_range(0..donors.len())]).clone_owned());
+        }
+        *now = self.place(&points, self.frame.clone())?;
+        Ok(ranked.len() - donors.len())
+    }
+
+    /// Takes a step, and compares its plausible proposals' scores with f64. Returns whether that turned the run to f64.
+    ///
+    /// Proposals, unlike states, also show a region that f32 wrongly rules out.
+    pub fn check_precision(&mut self, now: &mut Snapshot) -> Result<bool> {
+        const COMPARED: usize = 64;
+        const PLAUSIBLE_NATS: f64 = 20.0;
+        if self.exact_offset.is_some() || self.target.exact.is_none() {
+            return Ok(false);
+        }
+        // A swap would overwrite the proposals.
+        *now = self.advance(&[De], false)?.remove(0);
+        let walkers = self.layout.walkers();
+        let (points, given) = self.proposals(&Vec::from_iter((0..walkers).step_by(walkers.div_ceil(COMPARED))))?;
+        let exact = self.exact_densities(&points).into_iter().map(|density| density.prior + density.likelihood);
+        let pairs: Vec<(f64, f64)> = exact.zip(given).filter(|(exact, _)| exact.abs() < FINITE_LIMIT).collect();
+        let best = pairs.iter().map(|pair| pair.0).fold(f64::NEG_INFINITY, f64::max);
+        let mut ranked = pairs;
+        ranked.sort_unstable_by(|one, other| other.0.total_cmp(&one.0));
+        let plausible = ranked.partition_point(|pair| pair.0 >= best - PLAUSIBLE_NATS).max(ranked.len().min(4));
+        let errors: Vec<f64> = ranked[..plausible].iter().map(|(exact, given)| given - exact).collect();
+        let is_precise =
+            errors.is_empty() || crate::diagnostics::mean_and_variance(&errors).1 <= TOLERATED_NOISE.powi(2);
+        Ok(!is_precise && self.switch_to_exact())
+    }
+
+    /// Takes effect when the walkers are next placed.
+    fn switch_to_exact(&mut self) -> bool {
+        self.target.exact.is_some() && self.exact_offset.replace(0.0).is_none()
+    }
+}

@@ -1,0 +1,259 @@
+//! The walkers of a target, and the steps that move them.
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::kernels::{BASE, Emit, FINITE_LIMIT, Judge, LeaveFrame, OfferSwap, Rows, Swap, TILT, global};
+use super::ladder::Ladder;
+use super::{LogDensity, MoveKind, Target};
+use crate::backend::{Device, KernelId, Launch, Swarm};
+use crate::ensemble::moves::{DifferentialEvolution, Profile, Propose, Side, Snooker, Stretch, Walk};
+use crate::ensemble::{Cluster, ENSEMBLES, Gaussian};
+use crate::error::Result;
+use crate::kernel::{Half, Layout, Shape, Sums};
+use crate::math::random::Seed;
+use crate::math::to_finite_f32;
+
+/// The hottest rung's sd, in posterior sds, where the prior is improper and can't serve.
+const REFERENCE_SD: f64 = 10.0;
+/// A batch of steps ends at this many values for the host, or at this many operations.
+const BATCH_VALUES: usize = 1 << 20;
+const BATCH_OPERATIONS: usize = 1 << 32;
+
+/// All walkers after one step, the coldest first.
+pub(super) struct Snapshot {
+    /// In the frame, a column each.
+    pub positions: DMatrix<f64>,
+    pub tilts: Vec<f64>,
+    /// The untempered log density.
+    pub log_densities: Vec<f64>,
+}
+
+struct Kernels {
+    moves: [KernelId; MoveKind::ALL.len()],
+    leave_frame: KernelId,
+    score: Option<KernelId>,
+    judge: KernelId,
+    emit: KernelId,
+    offer_swap: [KernelId; 2],
+    swap: KernelId,
+}
+
+pub(super) struct Walkers<'t> {
+    pub target: &'t Target,
+    pub swarm: Swarm,
+    /// The walkers of one rung.
+    pub layout: Layout,
+    pub rows: Rows,
+    pub frame: Gaussian,
+    pub ladder: Ladder,
+    /// The step size of each move, as a share of the textbook one.
+    pub sizes: [f64; MoveKind::ALL.len()],
+    pub clusters: Vec<Cluster>,
+    /// Set when the host scores in f64: a constant taken off the log-likelihood, so that f32 can hold the rest.
+    pub exact_offset: Option<f64>,
+    kernels: Kernels,
+    pending: Vec<Launch>,
+    swaps: usize,
+}
+
+impl<'t> Walkers<'t> {
+    /// Walkers that have yet to be placed.
+    pub fn new(target: &'t Target, device: &Device, layout: Layout, rungs: usize, seed: Seed) -> Result<Self> {
+        let rows = Rows { dimensions: target.dimensions() };
+        let (record, everyone) = (rows.record(), Layout::new(rungs * ENSEMBLES, rungs * layout.walkers()));
+        let sums = record.proposal() * (BATCH_VALUES / (record.proposal() * everyone.walkers())).max(1);
+        let shape = Shape {
+            layout: everyone,
+            rows: rows.spare() + target.spare_rows,
+            globals: global::COUNT,
+            table: rows.table_entries(),
+            sums,
+        };
+        let mut swarm = Swarm::new(device, shape, [target.data.iter().copied()].into_iter().collect(), seed)?;
+
+        let reference_sd = (rungs > 1 && !target.space.has_proper_prior()).then_some(REFERENCE_SD);
+        let kernels = Kernels {
+            moves: MoveKind::ALL.map(|kind| match kind {
+                MoveKind::Stretch => swarm.load(Propose(Stretch, record)),
+                MoveKind::Walk => swarm.load(Propose(Walk, record)),
+                MoveKind::De => swarm.load(Propose(DifferentialEvolution, record)),
+                MoveKind::Side => swarm.load(Propose(Side, record)),
+                MoveKind::Snooker => swarm.load(Propose(Snooker, record)),
+                MoveKind::Kde => swarm.load(Propose(rows.independent(Profile::Kde), record)),
+                MoveKind::Student => swarm.load(Propose(rows.independent(Profile::Student), record)),
+            }),
+            leave_frame: swarm.load(LeaveFrame(rows)),
+            score: target.kernel.clone().map(|kernel| swarm.load_shared(kernel, target.needs)),
+            judge: swarm.load(Judge { rows, reference_sd }),
+            emit: swarm.load(Emit(record)),
+            offer_swap: [true, false]
+                .map(|decides| swarm.load(OfferSwap { record, rung_seats: layout.seats(), decides })),
+            swap: swarm.load(Swap(record)),
+        };
+        let mut walkers = Self {
+            target,
+            swarm,
+            layout,
+            rows,
+            frame: Gaussian {
+                mean: DVector::zeros(rows.dimensions),
+                factor: DMatrix::identity(rows.dimensions, rows.dimensions),
+            },
+            ladder: Ladder::new(rungs),
+            sizes: [1.0; MoveKind::ALL.len()],
+            clusters: Vec::new(),
+            exact_offset: kernels.score.is_none().then_some(0.0),
+            kernels,
+            pending: Vec::new(),
+            swaps: 0,
+        };
+        walkers.send_ladder();
+        Ok(walkers)
+    }
+
+    pub fn send_ladder(&mut self) {
+        let betas = self.ladder.betas();
+        for walker in 0..self.swarm.layout().walkers() {
+            let rung = walker / self.layout.walkers();
+            let beta = |rung: usize| betas.get(rung).copied().unwrap_or(-1.0);
+            self.swarm.set_global(walker, global::BETA, beta(rung));
+            self.swarm.set_global(walker, global::HOTTER_BETA, beta(rung + 1));
+            self.swarm.set_global(walker, global::COLDER_BETA, beta(rung.wrapping_sub(1)));
+            self.swarm.set_global(walker, global::SEAT, (walker / 2) as f64);
+        }
+    }
+
+    /// Puts the walkers at `points`, in the target's coordinates, and holds them in `frame` from now on.
+    pub fn place(&mut self, points: &DMatrix<f64>, frame: Gaussian) -> Result<Snapshot> {
+        let entries = frame.mean.iter().chain(&frame.factor.transpose()).copied().collect::<Vec<_>>();
+        self.swarm.tables_mut().iter_mut().zip(entries).for_each(|(entry, value)| *entry = to_finite_f32(value));
+        let (memory, first_row) = (self.swarm.records_mut()?, self.rows.record().proposal());
+        for (walker, position) in frame.standardize_all(points).column_iter().enumerate() {
+            position
+                .iter()
+                .enumerate()
+                .for_each(|(axis, &x)| memory.set(0, walker, first_row + axis, to_finite_f32(x)));
+        }
+        self.frame = frame;
+        if self.exact_offset.is_some() {
+            let sampled = self.exact_densities(&points.columns(0, ENSEMBLES * 8).into_owned());
+            let likelihoods =
+                sampled.iter().map(|density| density.likelihood).filter(|value| value.abs() < FINITE_LIMIT);
+            self.exact_offset = Some(likelihoods.reduce(f64::max).unwrap_or(0.0));
+        }
+        self.score(Half::Both)?;
+        self.pending.extend([self.kernels.judge.on(Half::Both).with(1.0), self.kernels.emit.on(Half::Both)]);
+        Ok(self.flush(1)?.remove(0))
+    }
+
+    /// The most steps to take at once, which keeps a run responsive and its transfers small.
+    pub fn batch_steps(&self) -> usize {
+        let walkers = self.swarm.layout().walkers();
+        let by_work = BATCH_OPERATIONS / (walkers * self.cost(MoveKind::Student));
+        (BATCH_VALUES / (self.rows.record().proposal() * walkers)).min(by_work).max(1)
+    }
+
+    /// Roughly the operations that a step of this `kind` takes for each walker, its record included.
+    pub fn cost(&self, kind: MoveKind) -> usize {
+        let dimensions = self.rows.dimensions;
+        let proposal = kind
+            .profile()
+            .map_or(150 + 50 * dimensions, |profile| self.rows.independent(profile).operations(self.clusters.len()));
+        // The host's handling of a draw has no SIMD, which makes it worth this many.
+        let recording = 1000 * dimensions + 10 * dimensions * dimensions;
+        proposal + recording + self.target.needs.operations * if self.exact_offset.is_some() { 16 } else { 1 }
+    }
+
+    /// Takes a step of each of `kinds`, at most [`Self::batch_steps`], each followed by `swaps` if wanted.
+    pub fn advance(&mut self, kinds: &[MoveKind], swaps: bool) -> Result<Vec<Snapshot>> {
+        let mut snapshots = Vec::new();
+        for &kind in kinds {
+            let halves = if kind.profile().is_some() { &[Half::Both][..] } else { &[Half::First, Half::Second] };
+            for &half in halves {
+                self.pending.push(self.kernels.moves[kind as usize].on(half).with(self.sizes[kind as usize]));
+                self.score(half)?;
+                self.pending.push(self.kernels.judge.on(half));
+            }
+            if swaps && self.ladder.is_tempered() {
+                // Directions alternate, so a state that keeps swapping keeps going the same way.
+                self.swaps += 1;
+                let direction = if self.swaps.is_multiple_of(2) { 1.0 } else { -1.0 };
+                let [decide, follow] = self.kernels.offer_swap;
+                self.pending.extend([decide.on(Half::First).with(direction), follow.on(Half::Second).with(-direction)]);
+                self.pending.push(self.kernels.swap.on(Half::Both));
+            }
+            self.pending.push(self.kernels.emit.on(Half::Both));
+            if self.exact_offset.is_some() {
+                snapshots.extend(self.flush(1)?);
+            }
+        }
+        if self.exact_offset.is_none() {
+            snapshots = self.flush(kinds.len())?;
+        }
+        Ok(snapshots)
+    }
+
+    /// The latest proposals of some `walkers` in the target's coordinates, and the densities that they were given.
+    pub fn proposals(&mut self, walkers: &[usize]) -> Result<(DMatrix<f64>, Vec<f64>)> {
+        let (memory, rows) = (self.swarm.records()?, self.rows);
+        let value = |walker: usize, row: usize| f64::from(memory.get(0, walker, row));
+        let positions = DMatrix::from_fn(rows.dimensions, walkers.len(), |axis, at| {
+            value(walkers[at], rows.record().proposal() + axis)
+        });
+        let densities = walkers.iter().map(|&walker| rows.density().map(|row| value(walker, row)).iter().sum());
+        Ok((self.frame.restore(&positions), densities.collect()))
+    }
+
+    /// The densities at `points` in f64, or nothing if the target has no such form.
+    pub fn exact_densities(&self, points: &DMatrix<f64>) -> Vec<LogDensity<f64>> {
+        points.as_slice().par_chunks(points.nrows()).filter_map(|point| self.target.log_density(point)).collect()
+    }
+
+    /// How many proposals have had an undefined density.
+    pub fn undefined_proposals(&mut self) -> Result<u64> {
+        let (walkers, row) = (self.swarm.layout().walkers(), self.rows.undefined());
+        let memory = self.swarm.records()?;
+        Ok((0..walkers).map(|walker| memory.get(0, walker, row) as u64).sum())
+    }
+
+    /// Queues the scoring of a half's proposals, or does it on the host.
+    fn score(&mut self, half: Half) -> Result<()> {
+        let Some(offset) = self.exact_offset else {
+            self.pending
+                .extend([self.kernels.leave_frame].into_iter().chain(self.kernels.score).map(|kernel| kernel.on(half)));
+            return Ok(());
+        };
+        self.flush(0)?;
+        let walkers =
+            Vec::from_iter((0..self.swarm.layout().walkers()).filter(|walker| half.range().contains(&(walker % 2))));
+        let points = self.proposals(&walkers)?.0;
+        let (densities, [prior, likelihood]) = (self.exact_densities(&points), self.rows.density());
+        let memory = self.swarm.records_mut()?;
+        for (walker, density) in walkers.into_iter().zip(densities) {
+            memory.set(0, walker, prior, density.prior as f32);
+            memory.set(0, walker, likelihood, (density.likelihood - offset) as f32);
+        }
+        Ok(())
+    }
+
+    /// Runs the queued launches, which emit this many `steps`.
+    fn flush(&mut self, steps: usize) -> Result<Vec<Snapshot>> {
+        let sums = self.swarm.run(&std::mem::take(&mut self.pending))?;
+        let (rows, walkers) = (self.rows, self.swarm.layout().walkers());
+        Ok((0..steps).into_par_iter().map(|step| snapshot(&sums, rows, walkers, step)).collect())
+    }
+}
+
+fn snapshot(sums: &Sums, rows: Rows, walkers: usize, step: usize) -> Snapshot {
+    let record = rows.record();
+    let mut positions = Vec::with_capacity(rows.dimensions * walkers);
+    let read = |walker: usize| {
+        let (of_walker, first) = (sums.of(walker), step * record.proposal());
+        positions.extend((0..rows.dimensions).map(|axis| of_walker(first + axis)));
+        let tilt = of_walker(first + record.score(TILT));
+        (tilt, tilt + of_walker(first + record.score(BASE)))
+    };
+    let (tilts, log_densities) = (0..walkers).map(read).unzip();
+    Snapshot { positions: DMatrix::from_vec(rows.dimensions, walkers, positions), tilts, log_densities }
+}

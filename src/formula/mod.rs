@@ -1,0 +1,27 @@
+//! Users' formulas: parsed, checked, and turned into tapes that any evaluator can run.
+//!
+//! A [`Document`] holds the TOML text. A [`Scope`] resolves names and builds a [`Graph`] of
+//! operations, folding all that depends on constants and data alone. A [`Tape`] is part of that
+//! graph in the order of evaluation, and a [`Program`] adds the sums over rows.
+
+mod arithmetic;
+mod columns;
+mod document;
+mod functions;
+mod graph;
+mod law;
+mod parameters;
+mod parse;
+mod program;
+mod scope;
+mod tape;
+mod value;
+mod vectors;
+
+pub use document::{Document, Formula, Section, suggestion};
+pub use graph::{Graph, Node};
+pub use parameters::{ParameterSpace, Parameters};
+pub use program::Program;
+pub use scope::Scope;
+pub use tape::{Registers, Tape};
+pub use value::{Checked, Value};
