@@ -15,7 +15,9 @@ macro_rules! measured {
 mod back_ends;
 mod cells;
 mod formulas;
+mod language;
 mod moves;
+mod sampler;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -70,6 +72,8 @@ fn main() -> std::process::ExitCode {
     formulas::register(&mut suite);
     back_ends::register(&mut suite);
     moves::register(&mut suite);
+    language::register(&mut suite);
+    sampler::register(&mut suite);
     cells::register(&mut suite);
     libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
 }

@@ -1,9 +1,11 @@
 //! Diagnostics on series whose answers are known.
 
-use lagwalk::diagnostics::{Series, Summary, summarize};
+use lagwalk::diagnostics::{Mixing, Series, Summary, summarize};
 use lagwalk::ensemble::Thinned;
 use lagwalk::math::random::{Purpose, Seed};
 use rand::RngExt;
+
+use crate::support::{fixture, number_rows};
 
 const WALKERS: usize = 32;
 const DRAWS: usize = 20_000;
@@ -54,4 +56,27 @@ fn thinning_keeps_evenly_spaced_rows() {
     let mut thinned = Thinned::new(2, 5);
     (0..50).for_each(|step| thinned.next_step().into_iter().for_each(|values| values.extend([step, -step])));
     assert_eq!((thinned.values(), thinned.spacing()), (&[0, 0, 16, -16, 32, -32, 48, -48][..], 16));
+}
+
+#[test]
+fn diagnostics_agree_with_arviz_and_emcee() {
+    let values = number_rows::<8>(&fixture("draws.csv")).concat();
+    let reference: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(fixture("draws_reference.json")).unwrap()).unwrap();
+    // With a walker in each ensemble, the ESS is defined as ArviZ's is.
+    let chains = Series { values: &values, walkers: 8, ensembles: 8 };
+    let [independent, nested] = summarize(&[chains, Series { ensembles: 4, ..chains }])[..] else { unreachable!() };
+    for (name, found, tolerance) in [
+        ("ess_bulk", independent.ess_bulk, 1e-6),
+        ("ess_tail", independent.ess_tail, 1e-6),
+        ("ess_mean", Mixing::of(chains).ess, 1e-6),
+        ("nested_rhat", nested.rhat, 1e-6),
+        ("q05", independent.spread.q05, 1e-12),
+        ("sd", independent.spread.sd, 1e-12),
+        // emcee sums the same autocorrelations over another window, and centres each walker on its own mean.
+        ("emcee_time", Mixing::of(chains).time, 0.2),
+    ] {
+        let expected = reference[name].as_f64().unwrap();
+        assert!((found / expected - 1.0).abs() < tolerance, "{name}: {found}, not {expected}");
+    }
 }

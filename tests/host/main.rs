@@ -2,6 +2,7 @@
 
 mod command_line;
 mod diagnostics;
+mod model_files;
 mod plate_readers;
 mod simulator;
 #[path = "../support/mod.rs"]

@@ -1,0 +1,91 @@
+//! Model files through the command line: results, and errors that point at the fault.
+
+use crate::command_line::Scratch;
+
+const DATA: &str = "dose,site,y\n1,a,2\n2,b,3\n-4,a,5.5\n";
+
+fn scratch(model: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("data.csv", DATA);
+    scratch.write("model.toml", model);
+    scratch
+}
+
+#[test]
+fn a_fit_reports_vectors_definitions_and_findings() {
+    let scratch = scratch(
+        "data = 'data.csv'\n[parameters]\n'level[site]' = 'normal(0, 10)'\nnoise = 2\n\
+         [define]\ngap = \"level['b'] - level['a']\"\nfitted = 'level + dose - mean(dose)'\n[observe]\ny = 'normal(fitted, noise)'",
+    );
+    assert!(scratch.run("sample model.toml --seed 1 --moves de:3,kde --temperatures 4", 0).contains("Log evidence"));
+    let summary = scratch.read("fit/summary.csv");
+    assert_eq!(
+        Vec::from_iter(summary.lines().filter_map(|line| line.split(',').next())),
+        ["name", "level[a]", "level[b]", "gap"]
+    );
+    assert_eq!(scratch.json("fit/run.json")["findings"]["moves"], "de:0.750,kde:0.250");
+    let array = scratch.json("fit/posterior.zarr/posterior/level/zarr.json");
+    assert_eq!((&array["shape"][0], &array["shape"][2]), (&256.into(), &2.into()));
+    assert!(scratch.run("sample model.toml --print-shaders", 0).contains("team_sum"));
+    assert!(scratch.run("sample model.toml --moves strech", 2).contains("did you mean `stretch`?"));
+}
+
+#[test]
+fn an_error_marks_its_place() {
+    let printed = scratch("[parameters]\nslope = \"normal(0, 1)\"\n[define]\nhalf = \"0.5 * slpoe\"\n")
+        .run("sample model.toml", 2);
+    let expected = "error: model.toml, line 4, column 15: `slpoe` is not a parameter, a definition or a column; \
+                    did you mean `slope`?\n    half = \"0.5 * slpoe\"\n                  ^^^^^\n";
+    assert_eq!(printed, expected);
+}
+
+#[test]
+fn each_fault_names_its_cause() {
+    let deep = format!("define.d = '{}a{}'", "(".repeat(5000), ")".repeat(5000));
+    let long: String = (0..2000).map(|link| format!("define.d{link} = 'd{} + a'\n", link + 1)).collect();
+    for (lines, message) in [
+        ("observe.y = 'normall(a, 1)'", "no distribution `normall`; did you mean `normal`?"),
+        ("observe.y = 'normal(a)'", "write `normal(mean, sd)`"),
+        ("observe.y = 'normal(mean=a, sd=1)'", "arguments go by position"),
+        ("observe.y = 'normal(a, 1'", "expected `,` or `)`, but the formula ends"),
+        ("observe.y = 'normal(2 a, 1)'", "line 3, column 23"),
+        ("observe.y = 'a + 1'", "expected a distribution"),
+        ("observe.y = 'normal(a * dsoe, 1)'", "did you mean `dose`?"),
+        ("observe.y = 'normal(sqr(a), 1)'", "did you mean `sqrt`?"),
+        ("observe.y = 'normal(a * log(dose), 1)'", "undefined at data.csv, line 4"),
+        ("observe.y = 'normal(a, dose)'", "undefined at data.csv, line 4"),
+        ("observe.y = 'poisson(exp(a))'", "can't give the value at data.csv, line 4"),
+        ("observe.y = 'normal(a * site, 1)'", "data.csv, line 2, column 2: \"a\" is not a number"),
+        ("observe.y = 'normal(a[site], 1)'", "not a vector"),
+        ("observe.a = 'normal(0, 1)'", "only data can be observed"),
+        ("observe.y = 'normal(a, -exp(a))'", "the likelihood of `y` is undefined"),
+        ("observe.y = 'uniform(0, inv_logit(a))'", "the likelihood of `y` is impossible"),
+        ("obsevre.y = 'normal(a, 1)'", "did you mean `observe`?"),
+        ("parameters.b = 'poisson(3)'", "needs a continuous prior"),
+        ("parameters.b = 'normal(dose, 1)'", "a prior's arguments must be numbers"),
+        ("parameters.'b[sight]' = 'flat()'", "no column `sight`"),
+        ("parameters.'b[300]' = 'flat()'", "over the limit of 256"),
+        ("parameters.dose = 'flat()'", "already a parameter, a definition or a column"),
+        ("parameters.'../b' = 'flat()'", "a name is a letter"),
+        ("parameters.'b[site]' = 'flat()'\ndefine.c = \"b['c']\"", "no element \"c\""),
+        ("define.b = 'c'\ndefine.c = 'b + a'", "defined in terms of itself"),
+        ("define.b = '0 < a < 1'", "comparisons don't chain"),
+        ("define.b = 'normal(0, 1)'", "is a distribution"),
+        ("define.b = [1, 2]", "expected a formula in quotes"),
+        ("[define]\nlog_density = '-a^2'", "must stand above the first [table]"),
+        ("define.b = 'a", "line 3"),
+        (&deep, "nested more than 64 deep"),
+        (&long, "nests over 200 deep"),
+    ] {
+        let printed =
+            scratch(&format!("data = 'data.csv'\nparameters.a = 'normal(0, 1)'\n{lines}")).run("sample model.toml", 2);
+        assert!(printed.contains(message), "{printed}");
+    }
+}
+
+#[test]
+fn an_improper_posterior_ends_as_not_converged() {
+    let printed =
+        scratch("parameters = { a = 'flat()', b = 'normal(0, 1)' }").run("sample model.toml --seed 1 --walkers 64", 3);
+    assert!(printed.contains("NOT CONVERGED"), "{printed}");
+}
