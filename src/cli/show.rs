@@ -46,14 +46,14 @@ pub fn posterior(posterior: &Posterior, truth: Option<&dyn Fn(&str) -> f64>) -> 
     let mut table = Table::new();
     let header = ["mean", "sd", "5%", "95%", "ess", "R-hat", "unit"];
     table.load_style(presets::NOTHING).set_header([""].into_iter().chain(truth.map(|_| "truth")).chain(header));
-    for (quantity, Summary { spread, ess_bulk, rhat, .. }) in posterior.quantities.iter().zip(&posterior.summaries) {
+    for (quantity, summary @ Summary { spread, rhat, .. }) in posterior.quantities.iter().zip(&posterior.summaries) {
         let values = truth.map(|truth| truth(&quantity.name)).into_iter().chain([
             spread.mean,
             spread.sd,
             spread.q05,
             spread.q95,
         ]);
-        let ending = [format!("{ess_bulk:.0}"), format!("{rhat:.3}"), quantity.unit.clone()];
+        let ending = [format!("{:.0}", summary.ess()), format!("{rhat:.3}"), quantity.unit.clone()];
         table.add_row(
             [quantity.name.clone()].into_iter().chain(values.map(|value| rounded(value, spread.sd))).chain(ending),
         );

@@ -48,6 +48,8 @@ pub struct Summary {
     pub spread: Spread,
     /// The effective sample size of its ranks.
     pub ess_bulk: f64,
+    /// The effective sample size of its mean, which a walker stuck far out lowers more than that of its ranks.
+    pub ess_mean: f64,
     /// The smaller effective sample size of its 5% and 95% quantiles.
     pub ess_tail: f64,
     /// The larger nested R-hat of its ranks, and of the ranks of its distance from the median.
@@ -56,6 +58,13 @@ pub struct Summary {
     pub autocorrelation_time: f64,
     /// How far its ranks moved between the two halves of the run, in standard errors.
     pub drift: f64,
+}
+
+impl Summary {
+    /// The effective sample size that results show: the smaller of those of its ranks and its mean.
+    pub fn ess(&self) -> f64 {
+        self.ess_bulk.min(self.ess_mean)
+    }
 }
 
 /// Summarizes quantities that were drawn together.
@@ -76,6 +85,7 @@ fn summarize_one(series: Series<'_>, scores: &NormalScores) -> Summary {
     Summary {
         spread,
         ess_bulk: bulk.ess,
+        ess_mean: Mixing::of(series).ess,
         ess_tail: quantile_ess(spread.q05).min(quantile_ess(spread.q95)),
         rhat: nested_rhat(series.with(&ranked)).max(nested_rhat(series.with(&folded))),
         autocorrelation_time: bulk.time,

@@ -31,7 +31,7 @@ impl Verdict {
             let Some((worst, ratio)) = ratios.max_by(|one, other| one.1.total_cmp(&other.1)) else { return };
             verdict.require(ratio, format!("{} {}", quantities[worst].name, describe(&summaries[worst])));
         };
-        let least_ess = |summary: &Summary| summary.ess_bulk.min(summary.ess_tail);
+        let least_ess = |summary: &Summary| summary.ess().min(summary.ess_tail);
         let times = |summary: &Summary| draws as f64 / summary.autocorrelation_time;
         require(&|summary| ess / least_ess(summary), &|summary| {
             format!("has an effective sample size of {:.0}, under {ess}", least_ess(summary).floor())

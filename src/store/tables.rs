@@ -56,7 +56,7 @@ pub(super) fn write_summary(path: &Path, posterior: &Posterior) -> Result<()> {
             let spread = summary.spread;
             file.text(&quantity.name)?;
             file.numbers([spread.mean, spread.sd, spread.q05, spread.q50, spread.q95])?;
-            file.numbers([format!("{:.1}", summary.ess_bulk), format!("{:.5}", summary.rhat)])?;
+            file.numbers([format!("{:.1}", summary.ess()), format!("{:.5}", summary.rhat)])?;
             file.text(&quantity.unit)?;
             file.end_row()
         })

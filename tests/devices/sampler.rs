@@ -363,7 +363,7 @@ fn reported_ess_is_honest(device: &Device) {
         for (quantity, truth) in [1.0, 11.0].into_iter().enumerate() {
             let summaries = || fits.iter().map(|fit| fit.posterior.summaries[quantity]);
             let actual: f64 = summaries().map(|one| (one.spread.mean - truth).powi(2)).sum();
-            let ratio = (actual / summaries().map(|one| one.spread.sd.powi(2) / one.ess_bulk).sum::<f64>()).sqrt();
+            let ratio = (actual / summaries().map(|one| one.spread.sd.powi(2) / one.ess()).sum::<f64>()).sqrt();
             measured!("errors are {ratio:.2} times those claimed");
             assert!((1.0 / 1.5..1.5).contains(&ratio), "{ratio}");
         }

@@ -69,7 +69,7 @@ fn diagnostics_agree_with_arviz_and_emcee() {
     for (name, found, tolerance) in [
         ("ess_bulk", independent.ess_bulk, 1e-6),
         ("ess_tail", independent.ess_tail, 1e-6),
-        ("ess_mean", Mixing::of(chains).ess, 1e-6),
+        ("ess_mean", independent.ess_mean, 1e-6),
         ("nested_rhat", nested.rhat, 1e-6),
         ("q05", independent.spread.q05, 1e-12),
         ("sd", independent.spread.sd, 1e-12),

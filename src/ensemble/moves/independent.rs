@@ -47,7 +47,7 @@ pub struct Independent {
 impl Independent {
     /// The most clusters, each of which costs a few matrix products per proposal.
     pub fn most_clusters(dimensions: usize) -> usize {
-        (16_384 / (dimensions * dimensions)).clamp(1, 16)
+        (16_384 / (dimensions * dimensions)).clamp(1, 32)
     }
 
     /// Rows of the record that a proposal overwrites.

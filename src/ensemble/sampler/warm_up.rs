@@ -112,14 +112,24 @@ impl Walkers<'_> {
     }
 
     /// Enough positions to fit a covariance to, from steps spread over the later half of a window.
+    ///
+    /// A curved posterior's far tails need clusters of their own, or no move would reach them. So
+    /// where one cluster wasn't enough, the positions of lowest density are added.
     fn late_points(&self, draws: &Draws) -> DMatrix<f64> {
-        let (series, walkers) = (draws.series(), self.layout.walkers());
+        const TAIL_SHARE: usize = 4;
+        let (series, walkers, dimensions) = (draws.series(), self.layout.walkers(), self.rows.dimensions);
         let kept = series[0].draws();
-        let steps = (200 * self.rows.dimensions).max(1024).div_ceil(walkers).min(kept / 2);
+        let steps = (200 * dimensions).max(1024).div_ceil(walkers).min(kept / 2);
         let draw = |point: usize| kept - 1 - point / walkers * (kept / 2 / steps);
-        DMatrix::from_fn(self.rows.dimensions, steps * walkers, |axis, point| {
-            series[axis].values[draw(point) * walkers + point % walkers]
-        })
+        let mut chosen = Vec::from_iter((0..steps * walkers).map(|point| draw(point) * walkers + point % walkers));
+        if self.clusters.len() > 1 {
+            let log_densities = series[dimensions].values;
+            let is_new = |&at: &usize| log_densities[at] != log_densities[at - walkers];
+            let mut arrivals = Vec::from_iter((kept / 4 * walkers..kept * walkers).filter(is_new));
+            arrivals.sort_unstable_by(|&one, &other| log_densities[one].total_cmp(&log_densities[other]));
+            chosen.extend(arrivals.into_iter().take(chosen.len() / TAIL_SHARE));
+        }
+        DMatrix::from_fn(dimensions, chosen.len(), |axis, point| series[axis].values[chosen[point]])
     }
 
     /// Fits the frame and the independent moves to `positions`, which are in the old frame.
