@@ -37,6 +37,8 @@ def time_lagwalk(arguments: list[str]) -> Timing:
             subprocess.run(["lagwalk", *arguments, "--seed", str(seed), "--out", out], check=True, capture_output=True)
             seconds = time.perf_counter() - began
             quantities = json.loads(Path(out, "run.json").read_text())["convergence"]["quantities"]
-        timings.append(Timing(seconds, min(min(quantity["ess_bulk"], quantity["ess_mean"]) for quantity in quantities.values())))
+        timings.append(
+            Timing(seconds, min(min(quantity["ess_bulk"], quantity["ess_mean"]) for quantity in quantities.values()))
+        )
     median = statistics.median_low(timing.ess_per_second for timing in timings)
     return next(timing for timing in timings if timing.ess_per_second == median)

@@ -100,7 +100,7 @@ impl<S: Simd> TileWalker<'_, S> {
 
 impl<S: Simd> Walker for TileWalker<'_, S> {
     type Real = Lanes<S>;
-    const BATCH: usize = 16;
+    const BATCH: usize = 32;
 
     #[inline(always)]
     fn constant(&self, value: f64) -> Lanes<S> {

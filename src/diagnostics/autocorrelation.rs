@@ -7,6 +7,7 @@ use std::cell::RefCell;
 
 use realfft::RealFftPlanner;
 
+use super::series::sum;
 use super::{Series, mean_and_variance};
 
 /// The most parts into which an ensemble is cut for a second estimate.
@@ -29,17 +30,23 @@ impl Mixing {
 
     /// Measures a series of at least [`Self::MIN_DRAWS`] draws.
     pub fn of(series: Series<'_>) -> Self {
-        let whole = Self::of_ensemble_means(series);
+        Self::of_transformed(series, |value| value)
+    }
+
+    /// Measures a `transform` of each value.
+    pub(super) fn of_transformed(series: Series<'_>, transform: impl Fn(f64) -> f64) -> Self {
+        let parts = (1..=MOST_PARTS).rfind(|&parts| series.ensemble_size().is_multiple_of(parts)).unwrap_or(1);
+        let fine = Means::new(Series { ensembles: series.ensembles * parts, ..series }, transform);
+        let mut whole = Means::new(Series { values: &fine.values, walkers: fine.chains, ..series }, |mean| mean);
+        whole.variance_within += fine.variance_within;
         // A few ensembles give noisy autocorrelations, in which a faint slow component is lost.
         // Parts of ensembles show it, though they may not be independent. So take the worse of the two.
-        let divides_evenly = |parts: &usize| series.ensemble_size().is_multiple_of(*parts);
-        let Some(parts) = (2..=MOST_PARTS).rfind(divides_evenly) else { return whole };
-        let fine = Self::of_ensemble_means(Series { ensembles: series.ensembles * parts, ..series });
+        let [whole, fine] = [whole, fine].map(|means| Self::of_means(&means, series.walkers));
         Self { ess: whole.ess.min(fine.ess), time: whole.time.max(fine.time), ..whole }
     }
 
-    fn of_ensemble_means(series: Series<'_>) -> Self {
-        let (chains, variance_within_ensembles) = split_ensemble_means(series);
+    fn of_means(group_means: &Means, walkers: usize) -> Self {
+        let chains = group_means.split_chains();
         let length = chains[0].len() as f64;
         let count = length * chains.len() as f64;
         let means: Vec<f64> = chains.iter().map(|chain| mean_and_variance(chain).0).collect();
@@ -48,36 +55,50 @@ impl Mixing {
         let pooled = covariances[0] + mean_and_variance(&means).1;
         if pooled == 0.0 {
             // Nothing varies, as with the indicator of a tail that ties fill.
-            return Self { ess: count * series.ensemble_size() as f64, time: 1.0, drift: 0.0 };
+            return Self { ess: count * (walkers / group_means.chains) as f64, time: 1.0, drift: 0.0 };
         }
 
         let correlation = |lag: usize| if lag == 0 { 1.0 } else { 1.0 - (within - covariances[lag]) / pooled };
         let time = geyer_sum(covariances.len(), correlation).max(1.0 / count.log10());
         let variance_of_mean = pooled * time / count;
-        let (early, late) = means.split_at(series.ensembles);
+        let (early, late) = means.split_at(group_means.chains);
         Self {
-            ess: (pooled + variance_within_ensembles) / variance_of_mean,
+            ess: (pooled + group_means.variance_within) / variance_of_mean,
             time,
             drift: (mean_and_variance(late).0 - mean_and_variance(early).0) / (2.0 * variance_of_mean.sqrt()),
         }
     }
 }
 
-/// Each ensemble's mean over time, first halves then second halves, and the variance about those means.
-fn split_ensemble_means(series: Series<'_>) -> (Vec<Vec<f64>>, f64) {
-    let (length, size) = (series.draws() / 2, series.ensemble_size());
-    let mut chains = vec![Vec::with_capacity(length); 2 * series.ensembles];
-    let mut squares = 0.0;
-    for (half, first_draw) in [0, series.draws() - length].into_iter().enumerate() {
-        for draw in series.values.chunks(series.walkers).skip(first_draw).take(length) {
-            for (ensemble, walkers) in draw.chunks(size).enumerate() {
-                let (mean, variance) = mean_and_variance(walkers);
-                chains[half * series.ensembles + ensemble].push(mean);
-                squares += variance * (size - 1) as f64;
-            }
-        }
+/// The mean of each group of walkers at each draw, ordered by draw, and the variance about those means.
+struct Means {
+    values: Vec<f64>,
+    chains: usize,
+    variance_within: f64,
+}
+
+impl Means {
+    /// Of a `transform` of the values, with the series' ensembles as the groups.
+    fn new(series: Series<'_>, transform: impl Fn(f64) -> f64) -> Self {
+        let (size, mut squares) = (series.ensemble_size(), 0.0);
+        let mean = |group: &[f64]| {
+            let mean = sum(group, &transform) / size as f64;
+            squares += sum(group, |value| (transform(value) - mean).powi(2));
+            mean
+        };
+        let values = series.values.chunks(size).map(mean).collect();
+        Self { values, chains: series.ensembles, variance_within: squares / series.values.len() as f64 }
     }
-    (chains, squares / (2 * length * series.walkers) as f64)
+
+    /// The first half of each chain, then the second half of each.
+    fn split_chains(&self) -> Vec<Vec<f64>> {
+        let draws = self.values.len() / self.chains;
+        let half = |first_draw: usize| {
+            let from = move |chain| self.values[first_draw * self.chains + chain..].iter().step_by(self.chains);
+            (0..self.chains).map(move |chain| from(chain).take(draws / 2).copied().collect())
+        };
+        half(0).chain(half(draws - draws / 2)).collect()
+    }
 }
 
 fn mean_autocovariance(chains: &[Vec<f64>], means: &[f64]) -> Vec<f64> {

@@ -1,54 +1,77 @@
 //! Rank normalization, which makes diagnostics hold for heavy tails (Vehtari et al. 2021).
+//!
+//! Sorting every draw would cost more than drawing it. So draws are ranked against *knots*: all
+//! of them in a small run, and an evenly spread sample in a large one. Draws between the same two
+//! knots count as tied.
 
-use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-/// The standard normal quantile that stands for each rank in a sample of one size.
-pub(super) struct NormalScores {
-    /// The lower half, in steps of half a rank, since ties share their mean rank.
-    lower: Vec<f64>,
+/// Up to this many draws, ranks are exact.
+const EXACT_UP_TO: usize = 4096;
+const SAMPLED_KNOTS: usize = 1024;
+
+/// Draws, binned by the knots.
+pub(super) struct Ranks<'a> {
+    values: &'a [f64],
+    knots: Vec<f64>,
+    /// For each draw, the number of knots that aren't above it.
+    bins: Vec<u16>,
+    counts: Vec<usize>,
 }
 
-impl NormalScores {
-    pub(super) fn new(size: usize) -> Self {
-        // Blom's plotting position.
-        let score = |step: usize| Normal::standard().inverse_cdf((step as f64 / 2.0 + 0.625) / (size as f64 + 0.25));
-        Self { lower: (0..size).into_par_iter().with_min_len(4096).map(score).collect() }
+impl<'a> Ranks<'a> {
+    pub fn new(values: &'a [f64]) -> Self {
+        // Multiples of the golden ratio fall on all walkers and all steps alike.
+        let spread =
+            |knot: usize| values[((knot as f64 * 0.618_033_988_749_895).fract() * values.len() as f64) as usize];
+        let mut knots =
+            if values.len() <= EXACT_UP_TO { values.to_vec() } else { (0..SAMPLED_KNOTS).map(spread).collect() };
+        knots.retain(|knot| !knot.is_nan());
+        knots.sort_unstable_by(f64::total_cmp);
+        knots.dedup();
+
+        let bins: Vec<u16> = values.iter().map(|&value| knots.partition_point(|&knot| knot <= value) as u16).collect();
+        let mut counts = vec![0; knots.len() + 1];
+        bins.iter().for_each(|&bin| counts[usize::from(bin)] += 1);
+        Self { values, knots, bins, counts }
     }
 
-    /// Puts the score of each value at its position.
-    pub(super) fn of(&self, sorted: &[Ranked]) -> Vec<f64> {
-        let mut scores = vec![0.0; sorted.len()];
-        let mut below = 0;
-        for ties in sorted.chunk_by(|one, next| one.value == next.value) {
-            let step = 2 * below + ties.len() - 1;
-            let score = self.lower.get(step).copied().unwrap_or_else(|| -self.lower[2 * (sorted.len() - 1) - step]);
-            ties.iter().for_each(|tie| scores[tie.position] = score);
-            below += ties.len();
+    /// The exact draw of each of `ranks`, which count from 0.
+    pub fn order_statistics<const N: usize>(&self, ranks: [usize; N]) -> [f64; N] {
+        let ends: Vec<usize> = (self.counts.iter())
+            .scan(0, |total, count| {
+                *total += count;
+                Some(*total)
+            })
+            .collect();
+        let bins = ranks.map(|rank| ends.partition_point(|&end| end <= rank));
+        let mut is_wanted = vec![false; self.counts.len()];
+        bins.iter().for_each(|&bin| is_wanted[bin] = true);
+        let wanted: Vec<_> =
+            self.bins.iter().zip(self.values).filter(|(bin, _)| is_wanted[usize::from(**bin)]).collect();
+        std::array::from_fn(|which| {
+            let bin = bins[which];
+            let mut own = Vec::from_iter(
+                wanted.iter().filter(|(other, _)| usize::from(**other) == bin).map(|(_, value)| **value),
+            );
+            *own.select_nth_unstable_by(ranks[which] + self.counts[bin] - ends[bin], f64::total_cmp).1
+        })
+    }
+
+    /// The standard normal quantile that stands for the rank of each draw, after a `transform`.
+    pub fn normal_scores(&self, transform: impl Fn(f64) -> f64) -> Vec<f64> {
+        let lower_knot = |bin: usize| self.knots.get(bin.saturating_sub(1)).map_or(0.0, |&knot| transform(knot));
+        let mut order: Vec<usize> = (0..self.counts.len()).collect();
+        order.sort_by(|&one, &other| lower_knot(one).total_cmp(&lower_knot(other)));
+
+        let (mut scores, mut below) = (vec![0.0; self.counts.len()], 0);
+        for ties in order.chunk_by(|&one, &next| lower_knot(one) == lower_knot(next)) {
+            let tied: usize = ties.iter().map(|&bin| self.counts[bin]).sum();
+            // Blom's plotting position of the mean rank.
+            let position = (below as f64 + tied as f64 / 2.0 + 0.125) / (self.values.len() as f64 + 0.25);
+            ties.iter().for_each(|&bin| scores[bin] = Normal::standard().inverse_cdf(position));
+            below += tied;
         }
-        scores
+        self.bins.iter().map(|&bin| scores[usize::from(bin)]).collect()
     }
-}
-
-/// A value, and where it stood before sorting.
-#[derive(Clone, Copy)]
-pub(super) struct Ranked {
-    pub value: f64,
-    position: usize,
-}
-
-/// The values in rising order.
-pub(super) fn sort(values: &[f64]) -> Vec<Ranked> {
-    let mut sorted: Vec<_> = values.iter().enumerate().map(|(position, &value)| Ranked { value, position }).collect();
-    sorted.sort_unstable_by(|one, other| one.value.total_cmp(&other.value));
-    sorted
-}
-
-/// The distances of sorted values from `centre`, in rising order.
-pub(super) fn fold(sorted: &[Ranked], centre: f64) -> Vec<Ranked> {
-    let mut folded: Vec<_> = sorted.iter().map(|one| Ranked { value: (one.value - centre).abs(), ..*one }).collect();
-    folded[..sorted.partition_point(|one| one.value < centre)].reverse();
-    // The stable sort finds the two runs and merges them in linear time.
-    folded.sort_by(|one, other| one.value.total_cmp(&other.value));
-    folded
 }

@@ -38,6 +38,14 @@ impl<'a> Series<'a> {
 /// The mean and the unbiased variance. One value has no variance.
 pub fn mean_and_variance(values: &[f64]) -> (f64, f64) {
     let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0))
+    let mean = sum(values, |value| value) / count;
+    (mean, sum(values, |value| (value - mean).powi(2)) / (count - 1.0).max(1.0))
+}
+
+/// The sum of a `term` of each value, in eight running totals so that additions needn't wait for each other.
+pub(super) fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (octets, rest) = values.as_chunks::<8>();
+    let totals =
+        octets.iter().fold([0.0; 8], |totals, octet| std::array::from_fn(|lane| totals[lane] + term(octet[lane])));
+    totals.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
 }

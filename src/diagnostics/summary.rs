@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::ranks::{self, NormalScores};
+use super::ranks::Ranks;
 use super::{Mixing, Series, mean_and_variance, nested_rhat};
 
 /// Where a quantity lies.
@@ -23,14 +23,18 @@ pub struct Spread {
 impl Spread {
     /// The spread of some draws, which it reorders.
     pub fn of(values: &mut [f64]) -> Self {
-        let (mean, variance) = mean_and_variance(values);
-        let last = (values.len() - 1) as f64;
-        let [q05, q50, q95] = [0.05, 0.5, 0.95].map(|share| {
-            let position = share * last;
-            let (_, &mut low, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-            let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
-            low + (high - low) * position.fract()
-        });
+        let moments = mean_and_variance(values);
+        Self::new(moments, values.len(), |ranks| {
+            ranks.map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+        })
+    }
+
+    /// Each quantile lies between two of the `order_statistics` of `count` draws.
+    fn new((mean, variance): (f64, f64), count: usize, order_statistics: impl FnOnce([usize; 6]) -> [f64; 6]) -> Self {
+        let positions = [0.05, 0.5, 0.95].map(|share| share * (count - 1) as f64);
+        let ends = order_statistics(std::array::from_fn(|end| (positions[end / 2] as usize + end % 2).min(count - 1)));
+        let [q05, q50, q95] =
+            [0, 1, 2].map(|which| ends[2 * which] + (ends[2 * which + 1] - ends[2 * which]) * positions[which].fract());
         Self { mean, sd: variance.sqrt(), q05, q50, q95 }
     }
 
@@ -69,25 +73,24 @@ impl Summary {
 
 /// Summarizes quantities that were drawn together.
 pub fn summarize(quantities: &[Series<'_>]) -> Vec<Summary> {
-    let scores = NormalScores::new(quantities.first().map_or(0, |series| series.values.len()));
-    quantities.par_iter().map(|&series| summarize_one(series, &scores)).collect()
+    quantities.par_iter().map(|&series| summarize_one(series)).collect()
 }
 
-fn summarize_one(series: Series<'_>, scores: &NormalScores) -> Summary {
-    let sorted = ranks::sort(series.values);
-    let spread = Spread::of(&mut sorted.iter().map(|one| one.value).collect::<Vec<_>>());
-    let (ranked, folded) = (scores.of(&sorted), scores.of(&ranks::fold(&sorted, spread.q50)));
-    let bulk = Mixing::of(series.with(&ranked));
-    let quantile_ess = |quantile: f64| {
-        let is_below: Vec<f64> = series.values.iter().map(|&value| f64::from(value <= quantile)).collect();
-        Mixing::of(series.with(&is_below)).ess
-    };
+fn summarize_one(series: Series<'_>) -> Summary {
+    let ranks = Ranks::new(series.values);
+    let spread =
+        Spread::new(mean_and_variance(series.values), series.values.len(), |wanted| ranks.order_statistics(wanted));
+    let ranked = ranks.normal_scores(|value| value);
+    let (bulk, bulk_rhat) = (Mixing::of(series.with(&ranked)), nested_rhat(series.with(&ranked)));
+    drop(ranked);
+    let folded_rhat = nested_rhat(series.with(&ranks.normal_scores(|value| (value - spread.q50).abs())));
+    let quantile_ess = |quantile: f64| Mixing::of_transformed(series, |value| f64::from(value <= quantile)).ess;
     Summary {
         spread,
         ess_bulk: bulk.ess,
         ess_mean: Mixing::of(series).ess,
         ess_tail: quantile_ess(spread.q05).min(quantile_ess(spread.q95)),
-        rhat: nested_rhat(series.with(&ranked)).max(nested_rhat(series.with(&folded))),
+        rhat: bulk_rhat.max(folded_rhat),
         autocorrelation_time: bulk.time,
         drift: bulk.drift,
     }

@@ -93,18 +93,19 @@ impl Draws {
         self.quantities.iter().map(|thinned| Series::new(thinned.values(), self.layout)).collect()
     }
 
-    /// Whether these draws of warm-up span enough autocorrelation times to have forgotten the start and to tune by.
-    pub fn have_settled(&self) -> bool {
+    /// If these draws of warm-up have forgotten the start and are enough to tune by, their longest autocorrelation time.
+    pub fn settled_time(&self) -> Option<f64> {
         const AUTOCORRELATION_TIMES: f64 = 5.0;
         const MAX_RHAT: f64 = 1.05;
         // In standard errors. The largest of n normal values is near √(2 ln n).
         let max_drift = 0.5 + (2.0 * (self.quantities.len() as f64 + 1.0).ln()).sqrt();
-        self.series().into_par_iter().all(|series| {
+        let time_if_settled = |series: Series<'_>| {
             let Mixing { time, drift, .. } = Mixing::of(series);
-            AUTOCORRELATION_TIMES * time <= series.draws() as f64
-                && drift.abs() <= max_drift
-                && nested_rhat(series) <= MAX_RHAT
-        })
+            let is_long_enough = AUTOCORRELATION_TIMES * time <= series.draws() as f64;
+            (is_long_enough && drift.abs() <= max_drift && nested_rhat(series) <= MAX_RHAT)
+                .then_some(time * self.spacing() as f64)
+        };
+        self.series().into_par_iter().map(time_if_settled).try_reduce(|| 0.0, |one, other| Some(one.max(other)))
     }
 
     /// The walkers.

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
+use super::stop_rule::MIN_AUTOCORRELATION_TIMES;
 use super::{Draws, Settings, Verdict};
 use crate::diagnostics::{Mixing, Summary, summarize};
 use crate::error::Result;
 
-/// The stop rule is first tried after this many steps.
+/// The stop rule is first tried after this many steps, at the soonest.
 const FIRST_CHECK: usize = 32;
 /// A run is given up after this many steps, or after a tenth of them if it looks set to need more.
 const MAX_STEPS: usize = 200_000;
@@ -32,6 +33,11 @@ impl Quantity {
 pub trait Chain {
     /// Takes at least one step and at most `most_steps`, recording each in `draws`.
     fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()>;
+
+    /// The longest autocorrelation time that warm-up saw, which spares checks that are bound to fail.
+    fn expected_autocorrelation_time(&self) -> f64 {
+        0.0
+    }
 
     /// Adds any conditions of its own to the stop rule, for a run that aims at this `ess`.
     fn judge(&self, _verdict: &mut Verdict, _ess: f64) {}
@@ -103,7 +109,8 @@ impl<'a> Run<'a> {
     pub fn sample(&self, chain: &mut impl Chain, quantities: Vec<Quantity>, mut draws: Draws) -> Result<Posterior> {
         let warm_up_seconds = self.began.elapsed().as_secs_f64();
         let last_step = self.settings.steps.unwrap_or(MAX_STEPS);
-        let mut check = self.settings.steps.unwrap_or(FIRST_CHECK);
+        let needed = (1.1 * MIN_AUTOCORRELATION_TIMES * chain.expected_autocorrelation_time()) as usize;
+        let mut check = self.settings.steps.unwrap_or(needed.clamp(FIRST_CHECK, 8 * FIRST_CHECK));
         let mut expected = check;
         loop {
             while draws.steps() < check && (draws.steps() < Mixing::MIN_DRAWS || !self.is_out_of_time()) {

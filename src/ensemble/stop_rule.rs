@@ -5,7 +5,7 @@ use crate::diagnostics::Summary;
 
 const MAX_RHAT: f64 = 1.01;
 /// Pooling a large ensemble passes R-hat after two steps, so the run must also be long.
-const MIN_AUTOCORRELATION_TIMES: f64 = 20.0;
+pub(super) const MIN_AUTOCORRELATION_TIMES: f64 = 20.0;
 /// In standard errors. Chance passes this once in two thousand.
 const MAX_DRIFT: f64 = 3.5;
 

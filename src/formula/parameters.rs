@@ -12,7 +12,7 @@ use crate::ensemble::sampler::{MAX_DIMENSIONS, Space};
 use crate::error::Result;
 use crate::math::Real;
 use crate::math::distributions::Support;
-use crate::math::elementary::{ln_logistic_slope, logistic};
+use crate::math::elementary::{LN_ZERO, ln_logistic_slope, logistic};
 use crate::math::random::Stream;
 
 /// A parameter before its prior is compiled.
@@ -150,7 +150,10 @@ fn split<'g>(operands: &[Checked<'g>]) -> (Node<'g>, Vec<Node<'g>>) {
 fn constrain<R: Real>(support: Support<R>, coordinate: R) -> (R, R) {
     match support {
         Support::Line => (coordinate, coordinate.constant(0.0)),
-        Support::Positive => (coordinate.exp(), coordinate),
+        // Past f32's range the value would stand still while its Jacobian grew, making a false mode.
+        Support::Positive => {
+            (coordinate.exp(), R::select(coordinate.abs().below(80.0), coordinate, coordinate.constant(LN_ZERO)))
+        }
         Support::Between(low, high) => {
             ((low + (high - low) * logistic(coordinate)).min(high), (high - low).ln() + ln_logistic_slope(coordinate))
         }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::graph::{Id, Item};
+use super::tape::Leaf;
 use super::{Node, Tape};
 use crate::kernel::{Needs, Walker};
 use crate::math::Real;
 
 /// A leaf of the part that runs once.
 #[derive(Clone, Debug)]
-enum Leaf {
+enum OnceLeaf {
     Input(usize),
     Sum(RowLoop),
 }
@@ -23,7 +24,6 @@ struct RowLoop {
 /// A leaf of a term. Outputs are those of the part that runs once, and columns those of a data row.
 #[derive(Clone, Debug)]
 enum RowLeaf {
-    Output(usize),
     Column(usize),
     /// The options go through spare rows of the record, where a shader can index them.
     Gather {
@@ -37,7 +37,7 @@ enum RowLeaf {
 #[derive(Clone, Debug)]
 pub struct Program {
     once: Tape,
-    leaves: Vec<Leaf>,
+    leaves: Vec<OnceLeaf>,
     outputs: usize,
     rows: usize,
     row_width: usize,
@@ -57,10 +57,10 @@ impl Program {
         let mut leaves = Vec::new();
         let once = Tape::with_leaves(&planner.outputs, |node| {
             leaves.push(match node.entry().item {
-                Item::Input(position) => Leaf::Input(position),
-                _ => Leaf::Sum(loops.iter().find(|known| known.0 == node.id)?.1.clone()),
+                Item::Input(position) => OnceLeaf::Input(position),
+                _ => OnceLeaf::Sum(loops.iter().find(|known| known.0 == node.id)?.1.clone()),
             });
-            Some(leaves.len() - 1)
+            Some(Leaf::Loaded(leaves.len() - 1))
         });
 
         let columns: Vec<_> = planner.columns.iter().filter_map(|column| column.known()).collect();
@@ -77,7 +77,7 @@ impl Program {
     /// What a kernel that evaluates this needs.
     pub fn needs(&self) -> Needs {
         let terms =
-            || self.leaves.iter().filter_map(|leaf| if let Leaf::Sum(sum) = leaf { Some(&sum.term) } else { None });
+            || self.leaves.iter().filter_map(|leaf| if let OnceLeaf::Sum(sum) = leaf { Some(&sum.term) } else { None });
         let operations = 4 * self.once.operations() + self.rows * terms().map(Tape::operations).sum::<usize>();
         Needs { operations: operations + 50, items: self.rows, iterations: self.rows * terms().count(), sums: 0 }
     }
@@ -91,8 +91,8 @@ impl Program {
             #[inline(always)]
             |leaf, value| {
                 value[0].set(match &self.leaves[leaf] {
-                    Leaf::Input(position) => walker.get(first_input + position),
-                    Leaf::Sum(sum) => self.sum(
+                    OnceLeaf::Input(position) => walker.get(first_input + position),
+                    OnceLeaf::Sum(sum) => self.sum(
                         walker,
                         sum,
                         first_spare_row,
@@ -121,6 +121,7 @@ impl Program {
             }
         }
         let term = sum.term.registers(walker.constant(0.0), W::BATCH.min(self.rows));
+        term.fix(&output);
         walker.sum_batches(
             self.rows,
             #[inline(always)]
@@ -129,12 +130,6 @@ impl Program {
                     length,
                     #[inline(always)]
                     |leaf, values| match sum.leaves[leaf] {
-                        RowLeaf::Output(shared) => {
-                            let shared = output(shared);
-                            for value in values {
-                                value.set(shared);
-                            }
-                        }
                         RowLeaf::Column(column) => {
                             for (row, value) in values.iter().enumerate() {
                                 value.set(walker.data((first_row + row) * self.row_width + column));
@@ -169,7 +164,7 @@ impl<'g> Planner<'g> {
         let mut leaves = Vec::new();
         let term = Tape::with_leaves(&[term], |node| {
             leaves.push(match node.entry().item {
-                _ if !node.varies_by_row() => RowLeaf::Output(position_in(&mut self.outputs, node)),
+                _ if !node.varies_by_row() => return Some(Leaf::Fixed(position_in(&mut self.outputs, node))),
                 Item::Column(_) => RowLeaf::Column(position_in(&mut self.columns, node)),
                 Item::Gather { options, column } => {
                     self.spare_rows += options.len();
@@ -184,7 +179,7 @@ impl<'g> Planner<'g> {
                 }
                 _ => return None,
             });
-            Some(leaves.len() - 1)
+            Some(Leaf::Loaded(leaves.len() - 1))
         });
         RowLoop { term, leaves }
     }

@@ -1,7 +1,7 @@
 //! Part of a graph as a flat list of steps, run one operation at a time over a batch of values.
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::graph::{Id, Item, Node};
 use crate::math::Real;
@@ -35,6 +35,7 @@ operations! { |a, b, c|
     Add => a + b,
     Sub => a - b,
     Mul => a * b,
+    MulAdd => a.mul_add(b, c),
     Div => a / b,
     Neg => -a,
     Min => a.min(b),
@@ -42,8 +43,9 @@ operations! { |a, b, c|
     Less => a.constant(1.0).only_if(a.less_than(b)),
     Select => R::select(a.above(0.5), b, c),
     Exp => a.within(R::EXP_RANGE).exp().only_if(a.above(-R::EXP_RANGE)),
-    Ln => a.ln(),
-    LnWithExcess => a.ln_with_excess(b),
+    // Adding zero times the argument keeps an overflow from coming out as a finite logarithm.
+    Ln => a.mul_add(a.constant(0.0), a.ln()),
+    LnWithExcess => a.mul_add(a.constant(0.0), a.ln_with_excess(b)),
     Sqrt => a.sqrt(),
     Abs => a.abs(),
     Floor => a.floor(),
@@ -56,10 +58,19 @@ enum Step {
     Apply(Op, [usize; 3]),
 }
 
+/// Where a tape takes the value of a node from, if it doesn't compute it.
+pub(super) enum Leaf {
+    /// The caller loads the value at this position on each run.
+    Loaded(usize),
+    /// The caller gives the value at this position once, for all runs and the whole batch.
+    Fixed(usize),
+}
+
 /// The steps that compute some outputs from *leaves*: nodes whose values the caller supplies.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Tape {
     constants: Vec<(usize, f64)>,
+    fixed: Vec<(usize, usize)>,
     steps: Vec<(usize, Step)>,
     outputs: Vec<usize>,
     registers: usize,
@@ -69,47 +80,66 @@ impl Tape {
     /// The tape of `outputs` that depend on no rows. Its leaves are the graph's inputs, by position.
     pub fn new(outputs: &[Node<'_>]) -> Self {
         Self::with_leaves(outputs, |node| match node.entry().item {
-            Item::Input(position) => Some(position),
+            Item::Input(position) => Some(Leaf::Loaded(position)),
             _ => None,
         })
     }
 
-    /// The tape of `outputs`, stopping at each node to which `leaf` gives a position.
-    pub(super) fn with_leaves<'g>(outputs: &[Node<'g>], mut leaf: impl FnMut(Node<'g>) -> Option<usize>) -> Self {
-        // Going from the last node to the first, a register is taken at its last use and freed where it is written.
-        let mut tape = Self { constants: Vec::new(), steps: Vec::new(), outputs: Vec::new(), registers: 0 };
-        let (mut pending, mut registers, mut free) = (BTreeSet::new(), HashMap::<Id, usize>::new(), Vec::new());
-        let mut register_of = |node: Node<'_>, tape: &mut Self, pending: &mut BTreeSet<Id>, free: &mut Vec<usize>| {
-            *registers.entry(node.id).or_insert_with(|| {
-                let constant = node.as_constant();
-                let register = constant.map_or_else(|| free.pop(), |_| None).unwrap_or(tape.registers);
-                tape.registers = tape.registers.max(register + 1);
-                match constant {
-                    Some(value) => tape.constants.push((register, value)),
-                    None => _ = pending.insert(node.id),
-                }
-                register
-            })
+    /// The tape of `outputs`, stopping at each node that `leaf` names.
+    pub(super) fn with_leaves<'g>(outputs: &[Node<'g>], mut leaf: impl FnMut(Node<'g>) -> Option<Leaf>) -> Self {
+        let mut tape = Self::default();
+        let mut registers = HashMap::<Id, usize>::new();
+        let mut computed = BTreeMap::<Id, Source>::new();
+        let mut uses = HashMap::<Id, usize>::new();
+        let mut pin = |id: Id| {
+            registers.insert(id, registers.len());
+            registers.len() - 1
         };
-        for &output in outputs {
-            let register = register_of(output, &mut tape, &mut pending, &mut free);
-            tape.outputs.push(register);
-        }
-        while let Some(id) = pending.pop_last() {
-            let node = outputs[0].graph.node(id);
-            let register = register_of(node, &mut tape, &mut pending, &mut free);
-            free.push(register);
-            let step = match (leaf(node), node.entry().item) {
-                (Some(position), _) => Step::Load(position),
-                (None, Item::Apply(op, ids)) => {
-                    Step::Apply(op, ids.map(|id| register_of(node.graph.node(id), &mut tape, &mut pending, &mut free)))
+        let mut pending: Vec<Id> = outputs.iter().map(|output| output.id).collect();
+        while let Some(id) = pending.pop() {
+            let (node, uses) = (outputs[0].graph.node(id), uses.entry(id).or_default());
+            *uses += 1;
+            if *uses > 1 {
+                continue;
+            }
+            match (node.as_constant().ok_or_else(|| leaf(node)), node.entry().item) {
+                (Ok(value), _) => tape.constants.push((pin(id), value)),
+                (Err(Some(Leaf::Fixed(at))), _) => tape.fixed.push((pin(id), at)),
+                (Err(Some(Leaf::Loaded(at))), _) => _ = computed.insert(id, Err(at)),
+                (Err(None), Item::Apply(op, arguments)) => {
+                    computed.insert(id, Ok((op, arguments)));
+                    pending.extend(BTreeSet::from(arguments));
                 }
-                (None, item) => unreachable!("{item:?} must be a leaf"),
+                (Err(None), item) => unreachable!("{item:?} must be a leaf"),
+            }
+        }
+
+        // Going from the last node to the first, a register is taken at its last use and freed where it is written.
+        tape.registers = registers.len();
+        let mut free = Vec::new();
+        let mut register_of = |id: Id, tape: &mut Self, free: &mut Vec<usize>| {
+            *registers.entry(id).or_insert_with(|| free.pop().unwrap_or_else(|| tape.new_register()))
+        };
+        tape.outputs = outputs.iter().map(|output| register_of(output.id, &mut tape, &mut free)).collect();
+        while let Some((id, source)) = computed.pop_last() {
+            let register = register_of(id, &mut tape, &mut free);
+            free.push(register);
+            let step = match source {
+                Ok((op, arguments)) => {
+                    let (op, arguments) = fuse(op, arguments, &mut computed, &uses);
+                    Step::Apply(op, arguments.map(|id| register_of(id, &mut tape, &mut free)))
+                }
+                Err(position) => Step::Load(position),
             };
             tape.steps.push((register, step));
         }
         tape.steps.reverse();
         tape
+    }
+
+    fn new_register(&mut self) -> usize {
+        self.registers += 1;
+        self.registers - 1
     }
 
     /// Roughly the arithmetic operations for one value.
@@ -134,6 +164,23 @@ impl Tape {
     }
 }
 
+/// How a node is computed, or the position that it is loaded from.
+type Source = Result<(Op, [Id; 3]), usize>;
+
+/// Takes into an addition a product that nothing else uses, which saves a pass over the batch.
+fn fuse(op: Op, arguments: [Id; 3], computed: &mut BTreeMap<Id, Source>, uses: &HashMap<Id, usize>) -> (Op, [Id; 3]) {
+    let [a, b, _] = arguments;
+    for (product, addend) in [(a, b), (b, a)] {
+        if let (Op::Add, Some(&Ok((Op::Mul, [x, y, _]))), 1) = (op, computed.get(&product), uses[&product])
+            && a != b
+        {
+            computed.remove(&product);
+            return (Op::MulAdd, [x, y, addend]);
+        }
+    }
+    (op, arguments)
+}
+
 /// Where a [`Tape`] is run.
 pub struct Registers<'t, R> {
     tape: &'t Tape,
@@ -142,6 +189,16 @@ pub struct Registers<'t, R> {
 }
 
 impl<R: Real> Registers<'_, R> {
+    /// Gives each fixed leaf the `value` at its position.
+    #[inline(always)]
+    pub(super) fn fix(&self, value: impl Fn(usize) -> R) {
+        for &(register, position) in &self.tape.fixed {
+            for cell in self.batch(register, self.width) {
+                cell.set(value(position));
+            }
+        }
+    }
+
     /// Runs a batch of `length` values. `load` fills in the batch of the leaf at a position.
     #[inline(always)]
     pub fn run(&self, length: usize, mut load: impl FnMut(usize, &[Cell<R>])) {

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, PI};
 
 use super::Real;
-use super::elementary::{LN_ZERO, ln_1p, ln_add_exp, ln_logistic_slope, ln_or_zero};
+use super::elementary::{LN_ZERO, ln_1p, ln_logistic_slope, ln_or_zero};
 use super::special::{HALF_LN_TAU, ln_factorial_rest, log_gap};
 
 /// A family of distributions.
@@ -138,7 +138,7 @@ impl Family {
         let inside = match self {
             Flat | HalfFlat => zero,
             // The scale multiplies last, so that a sum over rows can take it outside.
-            Normal => (x - a).square() * (b.recip().square() * -0.5) - (b.ln() + HALF_LN_TAU),
+            Normal => (x - a).square() * (b.recip().square() * -0.5) + -(b.ln() + HALF_LN_TAU),
             HalfNormal => Normal.log_density(x, &[zero, a]) + LN_2,
             Cauchy => -ln_1p(((x - a) / b).square()) - (b.ln() + PI.ln()),
             HalfCauchy => Cauchy.log_density(x, &[zero, a]) + LN_2,
@@ -159,7 +159,7 @@ impl Family {
             Poisson => poisson_kernel(x, a),
             NegativeBinomial => binomial_kernel([x, b], [a / (a + b), b / (a + b)]) - ln_1p(x / b),
             Bernoulli => ln_or_zero(R::select(x.above(0.5), a, one - a)),
-            BernoulliLogit => -ln_add_exp(zero, a * (x * -2.0 + 1.0)),
+            BernoulliLogit => -(a * (x * -2.0 + 1.0)).at_least(0.0) - ln_1p((-a.abs()).exp()),
             Binomial => binomial_kernel([x, a - x], [b, one - b]),
         };
         R::select(self.excludes(x, arguments), x.constant(LN_ZERO), inside)

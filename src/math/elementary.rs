@@ -29,7 +29,7 @@ pub fn exp_m1<R: Real>(x: R) -> R {
 /// ln(eᵃ + eᵇ).
 #[inline(always)]
 pub fn ln_add_exp<R: Real>(a: R, b: R) -> R {
-    a.max(b) + ln_1p((-(a - b).abs()).exp())
+    a.max(b) + ((-(a - b).abs()).exp() + 1.0).ln()
 }
 
 /// 1/(1 + e⁻ˣ).

@@ -22,6 +22,8 @@ pub fn register(suite: &mut Suite) {
     let tests: [(&str, Test); _] = [
         ("priors_alone_are_sampled_exactly", priors_alone_are_sampled_exactly),
         ("two_far_modes_get_their_weights", two_far_modes_get_their_weights),
+        ("unlike_modes_both_survive_warm_up", unlike_modes_both_survive_warm_up),
+        ("overflow_makes_no_false_mode", overflow_makes_no_false_mode),
         ("modes_that_walkers_cannot_leave_are_named", modes_that_walkers_cannot_leave_are_named),
         ("evidence_matches_closed_forms", evidence_matches_closed_forms),
         ("rosenbrock_converges", rosenbrock_converges),
@@ -183,6 +185,23 @@ fn two_far_modes_get_their_weights(device: &Device) {
                 && (findings.modes[1].weight - weight).abs() < 1e-3
         );
     }
+}
+
+/// Moves that draw walkers together would empty whichever mode is reached later.
+fn unlike_modes_both_survive_warm_up(device: &Device) {
+    let model = "log_density = 'log_sum_exp(sum(log_pdf(normal(-3, 1), x)), sum(log_pdf(normal(3, 0.6), x)))'
+        parameters.'x[10]' = 'normal(0, 10)'";
+    for seed in 0..if matches!(device, Device::Cpu(_)) { 8 } else { 1 } {
+        let modes =
+            converged_with(&target(model, ""), device, Settings::with_seed(seed), Options::default()).findings.modes;
+        assert!(modes.len() == 2 && (modes[0].weight - 0.5).abs() < 0.125, "{modes:?}");
+    }
+}
+
+fn overflow_makes_no_false_mode(device: &Device) {
+    let target = target("parameters.scale = 'half_cauchy(2)'\ndefine.ln_ratio = 'log(scale / 2)'", "");
+    assert!(target.log_density(&[1e6]).unwrap().prior < -1e29);
+    assert_moments(&converged(&target, device, 4000.0), "ln_ratio", 0.0, TAU / 4.0);
 }
 
 fn modes_that_walkers_cannot_leave_are_named(device: &Device) {

@@ -6,11 +6,13 @@ use serde::Serialize;
 use super::evidence::Bridges;
 use super::modes::Census;
 use super::walkers::{Snapshot, Walkers};
+use super::warm_up::Tuned;
 use super::{Evidence, MAX_DIMENSIONS, Mix, Mode, Target};
 use crate::backend::Device;
 use crate::ensemble::{Chain, Draws, ENSEMBLES, MAX_WALKERS, Posterior, Progress, Run, Settings, Verdict};
 use crate::error::{Error, Result};
 use crate::kernel::Layout;
+use crate::math::random::Seed;
 
 const USUAL_WALKERS: usize = 1024;
 /// Warm-up takes about as many steps with fewer walkers. So a CPU uses this many for a costly
@@ -106,7 +108,8 @@ impl Target {
         rayon::scope(|_| {
             let mut run = Run::begin(settings, listener);
             let mut walkers = self.walkers(device, &settings, options)?;
-            let tuned = walkers.warm_up(&mut run, options.moves.as_ref())?;
+            let scouts = self.scouts(device, &walkers, &settings)?;
+            let tuned = walkers.warm_up(&mut run, options.moves.as_ref(), scouts)?;
 
             let quantities = self.quantities();
             let draws = Draws::new(walkers.layout, quantities.len());
@@ -114,13 +117,23 @@ impl Target {
                 census: Census::new(&walkers.clusters, quantities.len()),
                 bridges: walkers.ladder.is_tempered().then(|| Bridges::new(&walkers.ladder)),
                 best: (f64::NEG_INFINITY, Vec::new()),
-                mix: tuned.mix,
+                tuned,
                 walkers,
             };
             let mut posterior = run.sample(&mut chain, quantities, draws)?;
-            let findings = chain.conclude(&mut posterior, tuned.rescued)?;
+            let findings = chain.conclude(&mut posterior)?;
             Ok(Sampled { posterior, findings })
         })
+    }
+
+    /// Fewer walkers to find the posterior with, where that saves time.
+    fn scouts(&self, device: &Device, walkers: &Walkers<'_>, settings: &Settings) -> Result<Option<Walkers<'_>>> {
+        let layout = Layout::new(ENSEMBLES, FRUGAL_WALKERS.max(4 * ENSEMBLES * self.dimensions()));
+        let saves_time = 2 * layout.walkers() <= walkers.layout.walkers() && !device.is_hardware_gpu();
+        // Their own seed keeps their random numbers apart from the walkers'.
+        (saves_time && !walkers.ladder.is_tempered())
+            .then(|| Walkers::new(self, device, layout, 1, Seed(!settings.seed.0)))
+            .transpose()
     }
 
     fn walkers(&self, device: &Device, settings: &Settings, options: &Options) -> Result<Walkers<'_>> {
@@ -137,7 +150,7 @@ impl Target {
 /// Warmed-up walkers whose steps are kept.
 struct Recording<'t> {
     walkers: Walkers<'t>,
-    mix: Mix,
+    tuned: Tuned,
     census: Option<Census>,
     bridges: Option<Bridges>,
     /// The highest log density so far, and the quantities there.
@@ -147,7 +160,7 @@ struct Recording<'t> {
 impl Chain for Recording<'_> {
     fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()> {
         let steps = draws.steps()..draws.steps() + most_steps.min(self.walkers.batch_steps());
-        let snapshots = self.walkers.advance(&Vec::from_iter(steps.map(|step| self.mix.at(step))), true)?;
+        let snapshots = self.walkers.advance(&Vec::from_iter(steps.map(|step| self.tuned.mix.at(step))), true)?;
         let (Walkers { target, frame, ladder, .. }, cold) = (&mut self.walkers, draws.layout().walkers());
         let report = |snapshot: &Snapshot| {
             let positions = snapshot.positions.columns(0, cold).into_owned();
@@ -171,6 +184,10 @@ impl Chain for Recording<'_> {
             }
         }
         Ok(())
+    }
+
+    fn expected_autocorrelation_time(&self) -> f64 {
+        self.tuned.autocorrelation_time
     }
 
     /// The evidence must be as precise as the mean of a quantity whose sd is one nat.
@@ -198,7 +215,7 @@ impl Recording<'_> {
         self.walkers.ladder.swap_rates().into_iter().reduce(f64::min).filter(|&rate| rate < LEAST_SWAP_RATE)
     }
 
-    fn conclude(mut self, posterior: &mut Posterior, rescued_walkers: usize) -> Result<Findings> {
+    fn conclude(mut self, posterior: &mut Posterior) -> Result<Findings> {
         let Posterior { quantities, summaries, verdict, .. } = posterior;
         if let Some(rate) = self.slowest_swap() {
             verdict.fail(format!(
@@ -209,9 +226,9 @@ impl Recording<'_> {
         let sds = Vec::from_iter(summaries.iter().map(|summary| summary.spread.sd));
         Ok(Findings {
             evidence: self.evidence(),
-            moves: self.mix,
+            moves: self.tuned.mix,
             used_f64: self.walkers.exact_offset.is_some(),
-            rescued_walkers,
+            rescued_walkers: self.tuned.rescued,
             best_point: quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
             modes: self.census.map_or_else(Vec::new, |census| census.conclude(quantities, &sds, verdict)),
             undefined_proposals: self.walkers.undefined_proposals()?,

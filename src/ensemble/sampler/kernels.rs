@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Density, DensityRows};
 use crate::ensemble::Record;
-use crate::ensemble::moves::{Independent, Profile};
+use crate::ensemble::moves::{Independent, Profile, Side};
 use crate::kernel::{Kernel, Needs, Walker};
 use crate::math::Real;
 use crate::math::elementary::LN_ZERO;
@@ -41,14 +41,19 @@ impl Rows {
         self.record().rows()
     }
 
+    /// The log of the walker's own step size in [`Climb`].
+    pub fn ln_stride(self) -> usize {
+        self.undefined() + 1
+    }
+
     /// The proposal's log prior and log-likelihood, as the target gave them.
     pub fn density(self) -> [usize; 2] {
-        [self.undefined() + 1, self.undefined() + 2]
+        [self.undefined() + 2, self.undefined() + 3]
     }
 
     /// The proposal in the target's own coordinates. Independent moves work in the same rows, earlier.
     pub fn point(self) -> usize {
-        self.undefined() + 3
+        self.undefined() + 4
     }
 
     pub fn spare(self) -> usize {
@@ -69,6 +74,27 @@ impl Rows {
     pub fn table_entries(self) -> usize {
         let last = self.independent(Profile::Kde);
         last.first_entry + last.entries()
+    }
+}
+
+/// The side move with a step size that each walker adapts for itself. Only for warm-up, since it keeps no law.
+///
+/// Walkers far from the posterior are at very different distances from it. And unlike a stretch,
+/// this doesn't draw them towards each other, so each reaches the mode that it would reach alone.
+pub(super) struct Climb(pub Rows);
+
+impl Kernel for Climb {
+    #[inline(always)]
+    fn run<W: Walker>(&self, walker: &mut W) {
+        // The step size stands still when one proposal in three is accepted.
+        const GROWTH: f64 = 0.5;
+        let record = self.0.record();
+        let was_rejected = record.change(walker, 0).abs().above(0.0);
+        let ln_stride =
+            (walker.get(self.0.ln_stride()) + GROWTH - walker.constant(1.5 * GROWTH).only_if(was_rejected)).within(8.0);
+        walker.set(self.0.ln_stride(), ln_stride);
+        Side::step(walker, record, ln_stride.exp());
+        walker.set(record.log_factor(), walker.constant(0.0));
     }
 }
 

@@ -3,7 +3,7 @@
 use nalgebra::DMatrix;
 use rand::RngExt;
 
-use super::MoveKind::{De, Stretch};
+use super::MoveKind::De;
 use super::kernels::FINITE_LIMIT;
 use super::walkers::{Snapshot, Walkers};
 use crate::ensemble::{Gaussian, Run};
@@ -12,7 +12,6 @@ use crate::math::random::{Purpose, Seed};
 
 /// Walkers without a valid start try again at each of these multiples of the prior's width.
 const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
-const DESCENT_STEPS: usize = 8;
 const DESCENT_ROUNDS: usize = 500;
 /// In nats. Rounding noise this small changes a posterior by about its square.
 const TOLERATED_NOISE: f64 = 0.1;
@@ -61,18 +60,18 @@ impl Walkers<'_> {
         ))
     }
 
-    /// Takes local moves until walkers fall as often as they climb. Returns how many were stranded and moved.
+    /// Climbs until walkers fall as often as they climb. Returns how many were stranded and moved.
     ///
     /// Moves that change mode wait until then: a mode that is merely reached late would be emptied.
     pub fn descend(&mut self, run: &mut Run<'_>, now: &mut Snapshot) -> Result<usize> {
         let (walkers, mut rescued) = (self.layout.walkers(), 0);
+        // A walker takes about five steps per dimension to come a factor of e closer.
+        let steps = 8 + 2 * self.rows.dimensions;
         for round in 0..DESCENT_ROUNDS {
             *now = self.place(&self.frame.restore(&now.positions), self.frame_of_the_best(now))?;
-            let before = now.log_densities[..walkers].to_vec();
-            for kinds in [De, Stretch].repeat(DESCENT_STEPS / 2).chunks(self.batch_steps()) {
-                *now = self.advance(kinds, true)?.pop().expect("a step was taken");
-                run.warmed_up_for(kinds.len());
-            }
+            let before = std::mem::replace(now, self.climb(steps)?).log_densities;
+            let before = &before[..walkers];
+            run.warmed_up_for(steps);
             let climbs: f64 = before
                 .iter()
                 .zip(&now.log_densities)
@@ -90,6 +89,16 @@ impl Walkers<'_> {
             }
         }
         Ok(rescued)
+    }
+
+    /// Puts the walkers where the fewer `scouts` of the same ensembles are.
+    pub fn follow(&mut self, scouts: &Self, theirs: &Snapshot) -> Result<Snapshot> {
+        let (size, their_size) = (self.layout.ensemble_size(), scouts.layout.ensemble_size());
+        let leaders = Vec::from_iter(
+            (0..self.layout.walkers()).map(|walker| walker / size * their_size + walker % size % their_size),
+        );
+        self.exact_offset = scouts.exact_offset;
+        self.place(&scouts.frame.restore(&theirs.positions.select_columns(&leaders)), scouts.frame.clone())
     }
 
     /// Fitted to the cold walkers, less the worst, which may be far enough out to swamp the rest.

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::kernels::{BASE, Emit, FINITE_LIMIT, Judge, LeaveFrame, OfferSwap, Rows, Swap, TILT, global};
+use super::kernels::{BASE, Climb, Emit, FINITE_LIMIT, Judge, LeaveFrame, OfferSwap, Rows, Swap, TILT, global};
 use super::ladder::Ladder;
 use super::{LogDensity, MoveKind, Target};
 use crate::backend::{Device, KernelId, Launch, Swarm};
@@ -31,6 +31,7 @@ pub(super) struct Snapshot {
 
 struct Kernels {
     moves: [KernelId; MoveKind::ALL.len()],
+    climb: KernelId,
     leave_frame: KernelId,
     score: Option<KernelId>,
     judge: KernelId,
@@ -54,6 +55,8 @@ pub(super) struct Walkers<'t> {
     pub exact_offset: Option<f64>,
     kernels: Kernels,
     pending: Vec<Launch>,
+    pending_snapshots: usize,
+    snapshots: Vec<Snapshot>,
     swaps: usize,
 }
 
@@ -83,6 +86,7 @@ impl<'t> Walkers<'t> {
                 MoveKind::Kde => swarm.load(Propose(rows.independent(Profile::Kde), record)),
                 MoveKind::Student => swarm.load(Propose(rows.independent(Profile::Student), record)),
             }),
+            climb: swarm.load(Climb(rows)),
             leave_frame: swarm.load(LeaveFrame(rows)),
             score: target.kernel.clone().map(|kernel| swarm.load_shared(kernel, target.needs)),
             judge: swarm.load(Judge { rows, reference_sd }),
@@ -106,6 +110,8 @@ impl<'t> Walkers<'t> {
             exact_offset: kernels.score.is_none().then_some(0.0),
             kernels,
             pending: Vec::new(),
+            pending_snapshots: 0,
+            snapshots: Vec::new(),
             swaps: 0,
         };
         walkers.send_ladder();
@@ -143,8 +149,9 @@ impl<'t> Walkers<'t> {
             self.exact_offset = Some(likelihoods.reduce(f64::max).unwrap_or(0.0));
         }
         self.score(Half::Both)?;
-        self.pending.extend([self.kernels.judge.on(Half::Both).with(1.0), self.kernels.emit.on(Half::Both)]);
-        Ok(self.flush(1)?.remove(0))
+        self.pending.push(self.kernels.judge.on(Half::Both).with(1.0));
+        self.queue_snapshot();
+        Ok(self.take_snapshots()?.remove(0))
     }
 
     /// The most steps to take at once, which keeps a run responsive and its transfers small.
@@ -167,31 +174,55 @@ impl<'t> Walkers<'t> {
 
     /// Takes a step of each of `kinds`, at most [`Self::batch_steps`], each followed by `swaps` if wanted.
     pub fn advance(&mut self, kinds: &[MoveKind], swaps: bool) -> Result<Vec<Snapshot>> {
-        let mut snapshots = Vec::new();
         for &kind in kinds {
             let halves = if kind.profile().is_some() { &[Half::Both][..] } else { &[Half::First, Half::Second] };
-            for &half in halves {
-                self.pending.push(self.kernels.moves[kind as usize].on(half).with(self.sizes[kind as usize]));
-                self.score(half)?;
-                self.pending.push(self.kernels.judge.on(half));
+            self.queue_move(self.kernels.moves[kind as usize], self.sizes[kind as usize], halves)?;
+            if swaps {
+                self.queue_swaps();
             }
-            if swaps && self.ladder.is_tempered() {
-                // Directions alternate, so a state that keeps swapping keeps going the same way.
-                self.swaps += 1;
-                let direction = if self.swaps.is_multiple_of(2) { 1.0 } else { -1.0 };
-                let [decide, follow] = self.kernels.offer_swap;
-                self.pending.extend([decide.on(Half::First).with(direction), follow.on(Half::Second).with(-direction)]);
-                self.pending.push(self.kernels.swap.on(Half::Both));
-            }
-            self.pending.push(self.kernels.emit.on(Half::Both));
-            if self.exact_offset.is_some() {
-                snapshots.extend(self.flush(1)?);
-            }
+            self.queue_snapshot();
         }
-        if self.exact_offset.is_none() {
-            snapshots = self.flush(kinds.len())?;
+        self.take_snapshots()
+    }
+
+    /// Takes `steps` of [`Climb`], and then swaps.
+    pub fn climb(&mut self, steps: usize) -> Result<Snapshot> {
+        for _ in 0..steps {
+            self.queue_move(self.kernels.climb, 1.0, &[Half::First, Half::Second])?;
         }
-        Ok(snapshots)
+        self.queue_swaps();
+        self.queue_snapshot();
+        Ok(self.take_snapshots()?.remove(0))
+    }
+
+    fn queue_move(&mut self, propose: KernelId, size: f64, halves: &[Half]) -> Result<()> {
+        for &half in halves {
+            self.pending.push(propose.on(half).with(size));
+            self.score(half)?;
+            self.pending.push(self.kernels.judge.on(half));
+        }
+        Ok(())
+    }
+
+    fn queue_swaps(&mut self) {
+        if self.ladder.is_tempered() {
+            // Directions alternate, so a state that keeps swapping keeps going the same way.
+            self.swaps += 1;
+            let direction = if self.swaps.is_multiple_of(2) { 1.0 } else { -1.0 };
+            let [decide, follow] = self.kernels.offer_swap;
+            self.pending.extend([decide.on(Half::First).with(direction), follow.on(Half::Second).with(-direction)]);
+            self.pending.push(self.kernels.swap.on(Half::Both));
+        }
+    }
+
+    fn queue_snapshot(&mut self) {
+        self.pending.push(self.kernels.emit.on(Half::Both));
+        self.pending_snapshots += 1;
+    }
+
+    fn take_snapshots(&mut self) -> Result<Vec<Snapshot>> {
+        self.flush()?;
+        Ok(std::mem::take(&mut self.snapshots))
     }
 
     /// The latest proposals of some `walkers` in the target's coordinates, and the densities that they were given.
@@ -224,7 +255,7 @@ impl<'t> Walkers<'t> {
                 .extend([self.kernels.leave_frame].into_iter().chain(self.kernels.score).map(|kernel| kernel.on(half)));
             return Ok(());
         };
-        self.flush(0)?;
+        self.flush()?;
         let walkers =
             Vec::from_iter((0..self.swarm.layout().walkers()).filter(|walker| half.range().contains(&(walker % 2))));
         let points = self.proposals(&walkers)?.0;
@@ -237,11 +268,13 @@ impl<'t> Walkers<'t> {
         Ok(())
     }
 
-    /// Runs the queued launches, which emit this many `steps`.
-    fn flush(&mut self, steps: usize) -> Result<Vec<Snapshot>> {
+    /// Runs the queued launches.
+    fn flush(&mut self) -> Result<()> {
         let sums = self.swarm.run(&std::mem::take(&mut self.pending))?;
-        let (rows, walkers) = (self.rows, self.swarm.layout().walkers());
-        Ok((0..steps).into_par_iter().map(|step| snapshot(&sums, rows, walkers, step)).collect())
+        let (rows, walkers, steps) =
+            (self.rows, self.swarm.layout().walkers(), std::mem::take(&mut self.pending_snapshots));
+        self.snapshots.par_extend((0..steps).into_par_iter().map(|step| snapshot(&sums, rows, walkers, step)));
+        Ok(())
     }
 }
 

@@ -21,23 +21,33 @@ const TARGET_ACCEPTANCE: f64 = 0.25;
 pub(super) struct Tuned {
     pub mix: Mix,
     pub rescued: usize,
+    pub autocorrelation_time: f64,
 }
 
 impl Walkers<'_> {
     /// Warms up with whichever moves do best. The run then takes the user's `chosen` ones, if any.
-    pub fn warm_up(&mut self, run: &mut Run<'_>, chosen: Option<&Mix>) -> Result<Tuned> {
-        let mut now = self.start(run.settings.seed)?;
-        let mut rescued = self.descend(run, &mut now)?;
+    ///
+    /// Finding the posterior takes as many steps with few walkers as with many, so `scouts` may do that first.
+    pub fn warm_up(&mut self, run: &mut Run<'_>, chosen: Option<&Mix>, scouts: Option<Self>) -> Result<Tuned> {
+        let (mut now, mut rescued) = match scouts {
+            Some(mut scouts) => {
+                let mut theirs = scouts.start(run.settings.seed)?;
+                let rescued = scouts.descend(run, &mut theirs)?;
+                (self.follow(&scouts, &theirs)?, rescued)
+            }
+            None => (self.start(run.settings.seed)?, 0),
+        };
+        rescued += self.descend(run, &mut now)?;
         let cold = now.positions.columns(0, self.layout.walkers()).into_owned();
         self.refit(&cold, &mut now)?;
 
         let mut steps = FIRST_WINDOW;
-        let mix = loop {
+        let (mix, autocorrelation_time) = loop {
             // Hot rungs gain little from a density fitted to the cold one.
             let mix = Mix::choose(&self.try_moves(run, &mut now)?, if self.ladder.is_tempered() { 0.7 } else { 0.0 });
             let draws = self.window(run, &mix, steps, &mut now)?;
             if run.is_out_of_time() {
-                break mix;
+                break (mix, 0.0);
             }
             let switched = self.check_precision(&mut now)?;
             let moved = self.rescue(&mut now, run.settings.seed, usize::MAX / 2 + steps)?;
@@ -48,17 +58,18 @@ impl Walkers<'_> {
             }
             self.refit(&self.late_points(&draws), &mut now)?;
             let is_long_enough = !self.ladder.is_tempered() || steps >= LEAST_TEMPERED_WINDOW;
-            if is_long_enough && !switched && moved == 0 && draws.have_settled() || steps == LAST_WINDOW {
-                break mix;
+            match draws.settled_time().filter(|_| is_long_enough && !switched && moved == 0) {
+                None if steps < LAST_WINDOW => {}
+                time => break (mix, time.unwrap_or(0.0)),
             }
             steps *= 2;
         };
 
         // The last fit saw the walkers where they stand, so they leave there before any draw counts.
         let mix = chosen.cloned().unwrap_or(mix);
-        self.window(run, &mix, steps / 2, &mut now)?;
+        self.window(run, &mix, steps / if self.ladder.is_tempered() { 2 } else { 4 }, &mut now)?;
         self.ladder.forget();
-        Ok(Tuned { mix, rescued })
+        Ok(Tuned { mix, rescued, autocorrelation_time })
     }
 
     /// Takes `steps`, and returns the cold walkers' coordinates and log densities.
