@@ -19,13 +19,19 @@ pub struct Cluster {
     pub law: Gaussian,
 }
 
-/// At most `most` clusters of `points`, a column each. Splits start along the points' own axes.
-pub fn find_clusters(points: &DMatrix<f64>, most: usize) -> Vec<Cluster> {
+/// At most `most` clusters of `points`, a column each, which are of order 1.
+///
+/// Splits start along the axes of `labelled`: the same points in the model's own coordinates, which mean something.
+pub fn find_clusters(points: &DMatrix<f64>, labelled: &DMatrix<f64>, most: usize) -> Vec<Cluster> {
+    // A law much thinner than this can't be drawn from and scored alike in f32.
+    const THINNEST: f64 = 1e-5;
     let whole = Cluster::new(points, (0..points.ncols()).collect());
-    let mut clusters = divide(points, whole, most.ilog2() as usize, LOOKAHEAD);
+    let mut clusters = divide([points, labelled], whole, most.ilog2() as usize, LOOKAHEAD);
     for Cluster { members, law } in &mut clusters {
         // A law fitted to few points is too narrow for new ones.
         law.factor *= (1.0 + (points.nrows() + 2) as f64 / members.len() as f64).sqrt();
+        law.factor
+            .set_diagonal(&law.factor.diagonal().zip_map(&law.mean, |sd, mean| sd.max(THINNEST * (1.0 + mean.abs()))));
     }
     clusters
 }
@@ -54,21 +60,21 @@ fn total_score(points: &DMatrix<f64>, clusters: &[Cluster]) -> f64 {
     clusters.iter().map(|cluster| cluster.score(points)).sum()
 }
 
-fn divide(points: &DMatrix<f64>, cluster: Cluster, depth: usize, patience: usize) -> Vec<Cluster> {
-    let Some(halves) = (depth > 0).then(|| best_split(points, &cluster)).flatten() else { return vec![cluster] };
+fn divide(views @ [points, _]: [&DMatrix<f64>; 2], cluster: Cluster, depth: usize, patience: usize) -> Vec<Cluster> {
+    let Some(halves) = (depth > 0).then(|| best_split(views, &cluster)).flatten() else { return vec![cluster] };
     let gains = total_score(points, &halves) > cluster.score(points);
     let Some(patience) = (if gains { Some(LOOKAHEAD) } else { patience.checked_sub(1) }) else { return vec![cluster] };
     let [one, other] = halves;
-    let parts = rayon::join(|| divide(points, one, depth - 1, patience), || divide(points, other, depth - 1, patience));
+    let parts = rayon::join(|| divide(views, one, depth - 1, patience), || divide(views, other, depth - 1, patience));
     let parts = [parts.0, parts.1].concat();
     if total_score(points, &parts) > cluster.score(points) { parts } else { vec![cluster] }
 }
 
-fn best_split(points: &DMatrix<f64>, cluster: &Cluster) -> Option<[Cluster; 2]> {
-    let own = columns(points, &cluster.members);
-    let standard = cluster.law.standardize_all(&own);
-    let along_axis =
-        |axis: usize| Split::new(&standard, own.row(axis).iter().map(|&x| x > cluster.law.mean[axis]).collect());
+fn best_split([points, labelled]: [&DMatrix<f64>; 2], cluster: &Cluster) -> Option<[Cluster; 2]> {
+    let standard = cluster.law.standardize_all(&columns(points, &cluster.members));
+    let own = columns(labelled, &cluster.members);
+    let means = own.column_mean();
+    let along_axis = |axis: usize| Split::new(&standard, own.row(axis).iter().map(|&x| x > means[axis]).collect());
     let mut splits: Vec<Split> = (0..own.nrows()).map(along_axis).collect();
     splits.sort_by(|one, other| other.explained().total_cmp(&one.explained()));
     splits.truncate(AXES_TRIED);

@@ -50,6 +50,11 @@ impl Gaussian {
         points
     }
 
+    /// The law that is `inner` in this one's standard coordinates.
+    pub fn compose(&self, inner: &Self) -> Self {
+        Self { mean: &self.mean + &self.factor * &inner.mean, factor: &self.factor * &inner.factor }
+    }
+
     /// The log of the factor's determinant.
     pub fn ln_volume(&self) -> f64 {
         self.factor.diagonal().iter().map(|sd| sd.ln()).sum()

@@ -215,10 +215,17 @@ impl GpuJob {
             return Err(Error::Usage("this model is too large for a software driver; use --device cpu".into()));
         }
         let source = wgpu::ShaderSource::Wgsl(shader_source(memory, kernel, mapping).into());
+        // The scope keeps a fault in a caller's own WGSL from counting against the device.
+        let scope = self.gpu.device.push_error_scope(wgpu::ErrorFilter::Validation);
+        let module = self.gpu.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
+        if pollster::block_on(scope.pop()).is_some() {
+            let messages = pollster::block_on(module.get_compilation_info()).messages;
+            return Err(Error::Gpu(messages.into_iter().map(|message| message.message).collect()));
+        }
         let pipeline = self.gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&self.pipeline_layout),
-            module: &self.gpu.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+            module: &module,
             entry_point: Some("main"),
             compilation_options: Default::default(),
             cache: None,

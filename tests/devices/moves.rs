@@ -108,7 +108,7 @@ impl Bench {
     }
 
     fn fit(&mut self, profile: Profile, points: &DMatrix<f64>) -> usize {
-        let clusters = find_clusters(points, 2);
+        let clusters = find_clusters(points, points, 2);
         independent(profile, self.record).fit(points, &clusters, self.swarm.tables_mut());
         clusters.len()
     }

@@ -200,7 +200,7 @@ fn unlike_modes_both_survive_warm_up(device: &Device) {
 
 fn overflow_makes_no_false_mode(device: &Device) {
     let target = target("parameters.scale = 'half_cauchy(2)'\ndefine.ln_ratio = 'log(scale / 2)'", "");
-    assert!(target.log_density(&[1e6]).unwrap().prior < -1e29);
+    assert!(target.log_density(&[100.0]).unwrap().prior < -1e29);
     assert_moments(&converged(&target, device, 4000.0), "ln_ratio", 0.0, TAU / 4.0);
 }
 
@@ -367,9 +367,7 @@ fn a_shader_is_sampled(device: &Device) {
         with_source(source).sample(device, at_ess(400.0), &Options::default(), &|_| ()).unwrap_err().to_string()
     };
     assert!(error(source, &Device::cpu()).contains("needs a GPU"));
-    // A fault stays with the device that had it, so this one has its own.
-    let own_device = Device::open(lagwalk::backend::DeviceChoice::Gpu, 0).unwrap();
-    assert!(error("fn log_density() -> f32 { return missing; }", &own_device).contains("missing"));
+    assert!(error("fn log_density() -> f32 { return missing; }", device).contains("missing"));
 }
 
 /// Over 80 seeds, errors against the true means are within a factor 1.5 of sd/√ESS.

@@ -13,6 +13,8 @@ use crate::math::random::{Purpose, Seed};
 /// Walkers without a valid start try again at each of these multiples of the prior's width.
 const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
 const DESCENT_ROUNDS: usize = 500;
+/// Rounding noise can keep a cloud on the move for ever, so it is checked after this many rounds at the latest.
+const PATIENT_ROUNDS: usize = 100;
 /// In nats. Rounding noise this small changes a posterior by about its square.
 const TOLERATED_NOISE: f64 = 0.1;
 
@@ -21,20 +23,22 @@ impl Walkers<'_> {
     pub fn start(&mut self, seed: Seed) -> Result<Snapshot> {
         let (space, walkers) = (&self.target.space, self.swarm.layout().walkers());
         let mut random = seed.stream(Purpose::Start, 0, 0);
-        let first = space.starts(walkers, 1.0, &mut random).map(|x| if x.is_finite() { x } else { 0.0 });
-        let (mut points, mut found) = (first.clone(), Vec::new());
+        let mut draw = |spread| space.starts(walkers, spread, &mut random).map(|x| if x.is_finite() { x } else { 0.0 });
+        let first = draw(1.0);
+        self.frame = Gaussian::fit(&first);
+        let (mut points, mut found) = (self.frame.standardize_all(&first), Vec::new());
         let is_valid = |snapshot: &Snapshot, walker: usize| snapshot.log_densities[walker] > -FINITE_LIMIT;
         for (attempt, spread) in SPREADS.into_iter().cycle().take(4 * SPREADS.len()).enumerate() {
-            let snapshot = self.place(&points, self.frame.clone())?;
+            let snapshot = self.place(&points)?;
             found = (0..walkers).filter(|&walker| is_valid(&snapshot, walker)).collect();
             if found.len() == walkers {
                 return Ok(snapshot);
             } else if attempt >= SPREADS.len() && found.len() > 4 * self.rows.dimensions {
                 break;
             }
-            let fresh = space.starts(walkers, spread, &mut random);
+            let fresh = self.frame.standardize_all(&draw(spread));
             for walker in (0..walkers).filter(|&walker| !is_valid(&snapshot, walker)) {
-                points.set_column(walker, &fresh.column(walker).map(|x| if x.is_finite() { x } else { 0.0 }));
+                points.set_column(walker, &fresh.column(walker));
             }
         }
         if found.len() <= self.rows.dimensions {
@@ -43,7 +47,7 @@ impl Walkers<'_> {
         for walker in (0..walkers).filter(|walker| found.binary_search(walker).is_err()) {
             points.set_column(walker, &points.column(found[random.random_range(0..found.len())]).clone_owned());
         }
-        self.place(&points, self.frame.clone())
+        self.place(&points)
     }
 
     fn no_start(&self, tried: &DMatrix<f64>, found: usize) -> Error {
@@ -60,7 +64,7 @@ impl Walkers<'_> {
         ))
     }
 
-    /// Climbs until walkers fall as often as they climb. Returns how many were stranded and moved.
+    /// Climbs until walkers fall as often as they climb, and the cloud stands still. Returns how many were stranded and moved.
     ///
     /// Moves that change mode wait until then: a mode that is merely reached late would be emptied.
     pub fn descend(&mut self, run: &mut Run<'_>, now: &mut Snapshot) -> Result<usize> {
@@ -68,23 +72,24 @@ impl Walkers<'_> {
         // A walker takes about five steps per dimension to come a factor of e closer.
         let steps = 8 + 2 * self.rows.dimensions;
         for round in 0..DESCENT_ROUNDS {
-            *now = self.place(&self.frame.restore(&now.positions), self.frame_of_the_best(now))?;
+            let inner = self.frame_of_the_best(now);
+            *now = self.reframe(now, &inner)?;
+            // Along a narrow valley the cloud travels and grows for long after it has stopped climbing.
+            let change = inner.mean.amax().max(inner.factor.diagonal().map(f64::ln).amax());
+            let is_travelling = change > 4.0 / (walkers as f64).sqrt();
             let before = std::mem::replace(now, self.climb(steps)?).log_densities;
-            let before = &before[..walkers];
             run.warmed_up_for(steps);
-            let climbs: f64 = before
-                .iter()
-                .zip(&now.log_densities)
-                .map(|(old, new)| f64::from(new > old) - f64::from(new < old))
-                .sum();
+            let climbs = net_climbers(&before[..walkers], &now.log_densities[..walkers]);
+            let has_stalled = !is_travelling && climbs <= 2.0 * (walkers as f64).sqrt();
             if run.is_out_of_time() {
                 break;
-            } else if climbs > 2.0 * (walkers as f64).sqrt() {
+            } else if !has_stalled && !(round + 1).is_multiple_of(PATIENT_ROUNDS) {
                 continue;
             }
             let moved = self.rescue(now, run.settings.seed, round)?;
             rescued += moved;
-            if !self.check_precision(now)? && moved <= walkers / 20 {
+            *now = self.reframe(now, &self.frame_of_the_best(now))?;
+            if !self.check_precision(now)? && has_stalled && moved <= walkers / 20 {
                 break;
             }
         }
@@ -98,14 +103,15 @@ impl Walkers<'_> {
             (0..self.layout.walkers()).map(|walker| walker / size * their_size + walker % size % their_size),
         );
         self.exact_offset = scouts.exact_offset;
-        self.place(&scouts.frame.restore(&theirs.positions.select_columns(&leaders)), scouts.frame.clone())
+        self.frame = scouts.frame.clone();
+        self.place(&theirs.positions.select_columns(&leaders))
     }
 
     /// Fitted to the cold walkers, less the worst, which may be far enough out to swamp the rest.
     fn frame_of_the_best(&self, now: &Snapshot) -> Gaussian {
         let mut ranked: Vec<usize> = (0..self.layout.walkers()).collect();
         ranked.sort_unstable_by(|&one, &other| now.log_densities[other].total_cmp(&now.log_densities[one]));
-        Gaussian::fit(&self.frame.restore(&now.positions.select_columns(&ranked[..ranked.len() * 3 / 4])))
+        Gaussian::fit(&now.positions.select_columns(&ranked[..ranked.len() * 3 / 4]))
     }
 
     /// Moves each cold walker that is hopelessly low onto another, of its own ensemble if it can.
@@ -123,14 +129,14 @@ impl Walkers<'_> {
         ranked.sort_unstable_by(|&one, &other| cold[other].total_cmp(&cold[one]));
         let donors = &ranked[..sound.len().max(4 * self.rows.dimensions).min(cold.len())];
 
-        let (mut points, size) = (self.frame.restore(&now.positions), self.layout.ensemble_size());
+        let (mut points, size) = (now.positions.clone(), self.layout.ensemble_size());
         let mut random = seed.stream(Purpose::Start, 1 + round as u64, 0);
         for &walker in &ranked[donors.len()..] {
             let own: Vec<usize> = donors.iter().copied().filter(|donor| donor / size == walker / size).collect();
             let donors = if own.len() > self.rows.dimensions { &own } else { donors };
             points.set_column(walker, &points.column(donors[random.random_range(0..donors.len())]).clone_owned());
         }
-        *now = self.place(&points, self.frame.clone())?;
+        *now = self.place(&points)?;
         Ok(ranked.len() - donors.len())
     }
 
@@ -163,4 +169,12 @@ impl Walkers<'_> {
     fn switch_to_exact(&mut self) -> bool {
         self.target.exact.is_some() && self.exact_offset.replace(0.0).is_none()
     }
+}
+
+/// How many more walkers rose than fell. A crawl, by a walker that is far behind, would never end and doesn't count.
+fn net_climbers(before: &[f64], after: &[f64]) -> f64 {
+    const LEAST_SHARE_OF_GAP: f64 = 0.05;
+    let best = before.iter().chain(after).copied().fold(f64::NEG_INFINITY, f64::max);
+    let matters = |(old, new): &(&f64, &f64)| (*new - *old).abs() > LEAST_SHARE_OF_GAP * (best - old.min(**new));
+    before.iter().zip(after).filter(matters).map(|(old, new)| (new - old).signum()).sum()
 }

@@ -130,20 +130,28 @@ impl<'t> Walkers<'t> {
         }
     }
 
-    /// Puts the walkers at `points`, in the target's coordinates, and holds them in `frame` from now on.
-    pub fn place(&mut self, points: &DMatrix<f64>, frame: Gaussian) -> Result<Snapshot> {
-        let entries = frame.mean.iter().chain(&frame.factor.transpose()).copied().collect::<Vec<_>>();
-        self.swarm.tables_mut().iter_mut().zip(entries).for_each(|(entry, value)| *entry = to_finite_f32(value));
+    /// Changes to the frame that is `inner` in the present one, leaving the walkers where they are `now`.
+    ///
+    /// Fitting each frame within the last keeps directions that are too thin for a covariance in f64.
+    pub fn reframe(&mut self, now: &Snapshot, inner: &Gaussian) -> Result<Snapshot> {
+        self.frame = self.frame.compose(inner);
+        self.place(&inner.standardize_all(&now.positions))
+    }
+
+    /// Puts the walkers at `positions` in the frame.
+    pub fn place(&mut self, positions: &DMatrix<f64>) -> Result<Snapshot> {
+        let Gaussian { mean, factor } = &self.frame;
+        let entries = self.swarm.tables_mut().iter_mut();
+        entries.zip(mean.iter().chain(&factor.transpose())).for_each(|(entry, &value)| *entry = to_finite_f32(value));
         let (memory, first_row) = (self.swarm.records_mut()?, self.rows.record().proposal());
-        for (walker, position) in frame.standardize_all(points).column_iter().enumerate() {
+        for (walker, position) in positions.column_iter().enumerate() {
             position
                 .iter()
                 .enumerate()
                 .for_each(|(axis, &x)| memory.set(0, walker, first_row + axis, to_finite_f32(x)));
         }
-        self.frame = frame;
         if self.exact_offset.is_some() {
-            let sampled = self.exact_densities(&points.columns(0, ENSEMBLES * 8).into_owned());
+            let sampled = self.exact_densities(&self.frame.restore(&positions.columns(0, ENSEMBLES * 8).into_owned()));
             let likelihoods =
                 sampled.iter().map(|density| density.likelihood).filter(|value| value.abs() < FINITE_LIMIT);
             self.exact_offset = Some(likelihoods.reduce(f64::max).unwrap_or(0.0));

@@ -145,21 +145,13 @@ impl Walkers<'_> {
 
     /// Fits the frame and the independent moves to `positions`, which are in the old frame.
     fn refit(&mut self, positions: &DMatrix<f64>, now: &mut Snapshot) -> Result<()> {
-        let points = self.frame.restore(positions);
-        let frame = Gaussian::fit(&points);
-        // Clusters are found along the model's own axes, which mean something, and then put in the frame.
-        self.clusters = find_clusters(&points, Independent::most_clusters(self.rows.dimensions));
-        for cluster in &mut self.clusters {
-            cluster.law = Gaussian {
-                mean: frame.standardize(&cluster.law.mean),
-                factor: frame.whitening() * &cluster.law.factor,
-            };
-        }
-        let positions = frame.standardize_all(&points);
+        let (labelled, inner) = (self.frame.restore(positions), Gaussian::fit(positions));
+        let positions = inner.standardize_all(positions);
+        self.clusters = find_clusters(&positions, &labelled, Independent::most_clusters(self.rows.dimensions));
         for profile in [Profile::Student, Profile::Kde] {
             self.rows.independent(profile).fit(&positions, &self.clusters, self.swarm.tables_mut());
         }
-        *now = self.place(&self.frame.restore(&now.positions), frame)?;
+        *now = self.reframe(now, &inner)?;
         Ok(())
     }
 }
