@@ -8,7 +8,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 /// Up to this many draws, ranks are exact.
 const EXACT_UP_TO: usize = 4096;
-const SAMPLED_KNOTS: usize = 1024;
+const SAMPLED_KNOTS: usize = 511;
 
 /// Draws, binned by the knots.
 pub(super) struct Ranks<'a> {
@@ -30,7 +30,7 @@ impl<'a> Ranks<'a> {
         knots.sort_unstable_by(f64::total_cmp);
         knots.dedup();
 
-        let bins: Vec<u16> = values.iter().map(|&value| knots.partition_point(|&knot| knot <= value) as u16).collect();
+        let bins = bins(values, &knots);
         let mut counts = vec![0; knots.len() + 1];
         bins.iter().for_each(|&bin| counts[usize::from(bin)] += 1);
         Self { values, knots, bins, counts }
@@ -74,4 +74,21 @@ impl<'a> Ranks<'a> {
         }
         self.bins.iter().map(|&bin| scores[usize::from(bin)]).collect()
     }
+}
+
+/// For each value, the number of `knots` that aren't above it.
+fn bins(values: &[f64], knots: &[f64]) -> Vec<u16> {
+    // Each step of a binary search waits for the last, so this many go side by side.
+    const ABREAST: usize = 16;
+    let mut padded = knots.to_vec();
+    padded.resize((knots.len() + 1).next_power_of_two(), f64::NAN);
+    let mut bins = vec![0; values.len()];
+    for (bins, values) in bins.chunks_mut(ABREAST).zip(values.chunks(ABREAST)) {
+        for step in (0..padded.len().ilog2()).rev().map(|power| 1_u16 << power) {
+            for (bin, &value) in bins.iter_mut().zip(values) {
+                *bin += step * u16::from(padded[usize::from(*bin + step - 1)] <= value);
+            }
+        }
+    }
+    bins
 }

@@ -123,6 +123,13 @@ impl Graph {
 
         let [a, b, c] = arguments;
         let is = |node: Node<'_>, value: f64| node.as_constant() == Some(value);
+        // What is the same for all rows is added up once.
+        if let (Op::Add, Item::Apply(Op::Add, [inner, shared, _])) = (op, a.entry().item)
+            && a.varies_by_row()
+            && !(b.varies_by_row() || self.node(shared).varies_by_row())
+        {
+            return self.node(inner) + (self.node(shared) + b);
+        }
         let [plus_a, plus_b, plus_c] = arguments.map(|node| node.entry().never_negative);
         let never_negative = match op {
             Op::Add if is(a, 0.0) => return b,

@@ -143,11 +143,7 @@ impl Program {
                         }
                     },
                 );
-                let mut total = term.output(0, 0);
-                for row in 1..length {
-                    total = total + term.output(0, row);
-                }
-                total
+                term.total(0, length)
             },
         )
     }

@@ -219,6 +219,20 @@ impl<R: Real> Registers<'_, R> {
         self.cells[self.tape.outputs[output] * self.width + index].get()
     }
 
+    /// The sum of an output's batch, added in pairs so that additions needn't wait for each other. It spoils the batch.
+    #[inline(always)]
+    pub(super) fn total(&self, output: usize, length: usize) -> R {
+        let mut values = self.batch(self.tape.outputs[output], length);
+        while values.len() > 1 {
+            let (kept, folded) = values.split_at(values.len().div_ceil(2));
+            for (kept, folded) in kept.iter().zip(folded) {
+                kept.set(kept.get() + folded.get());
+            }
+            values = kept;
+        }
+        values[0].get()
+    }
+
     #[inline(always)]
     fn batch(&self, register: usize, length: usize) -> &[Cell<R>] {
         &self.cells[register * self.width..][..length]

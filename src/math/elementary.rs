@@ -29,7 +29,8 @@ pub fn exp_m1<R: Real>(x: R) -> R {
 /// ln(eᵃ + eᵇ).
 #[inline(always)]
 pub fn ln_add_exp<R: Real>(a: R, b: R) -> R {
-    a.max(b) + ((-(a - b).abs()).exp() + 1.0).ln()
+    let larger = a.max(b);
+    larger + ((a.min(b) - larger).exp() + 1.0).ln()
 }
 
 /// 1/(1 + e⁻ˣ).

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use zarrs::array::{ArrayBuilder, DataType, Element, FillValue, data_type};
 use zarrs::filesystem::FilesystemStore;
 use zarrs::group::GroupBuilder;
 
 use super::run_record::FORMAT_VERSION;
+use crate::diagnostics::Series;
 use crate::ensemble::{Posterior, Quantity};
 use crate::error::{Error, Result};
 
@@ -62,10 +64,7 @@ impl<'a> Zarr<'a> {
                 let labels = elements.iter().map(|((_, label), _)| label.unwrap_or_default().to_owned()).collect();
                 zarr.array(&format!("posterior/{labelled_by}"), &dimensions[2..], labels)?;
             }
-            let mut values = Vec::with_capacity(walkers * draws * elements.len());
-            for (walker, draw) in (0..walkers).flat_map(|walker| (0..draws).map(move |draw| (walker, draw))) {
-                values.extend(elements.iter().map(|(_, series)| series.values[draw * walkers + walker]));
-            }
+            let values = by_walker(&Vec::from_iter(elements.iter().map(|(_, series)| *series)));
             zarr.array(&format!("posterior/{variable}"), &dimensions, values)?;
         }
 
@@ -114,4 +113,20 @@ impl<'a> Zarr<'a> {
     fn attempt(&self, write: impl FnOnce() -> Fallible) -> Result<()> {
         write().map_err(Error::writing(self.path))
     }
+}
+
+/// The draws of a variable's `elements`, ordered by walker, draw and element.
+fn by_walker(elements: &[Series<'_>]) -> Vec<f64> {
+    // This many walkers share a cache line in each draw.
+    const TOGETHER: usize = 8;
+    let (walkers, per_walker) = (elements[0].walkers, elements[0].draws() * elements.len());
+    let mut values = vec![0.0; walkers * per_walker];
+    values.par_chunks_mut(TOGETHER * per_walker).enumerate().for_each(|(group, values)| {
+        for position in 0..per_walker {
+            let drawn =
+                &elements[position % elements.len()].values[position / elements.len() * walkers + group * TOGETHER..];
+            values[position..].iter_mut().step_by(per_walker).zip(drawn).for_each(|(value, &drawn)| *value = drawn);
+        }
+    });
+    values
 }

@@ -28,16 +28,13 @@ impl Walkers<'_> {
     /// Warms up with whichever moves do best. The run then takes the user's `chosen` ones, if any.
     ///
     /// Finding the posterior takes as many steps with few walkers as with many, so `scouts` may do that first.
-    pub fn warm_up(&mut self, run: &mut Run<'_>, chosen: Option<&Mix>, scouts: Option<Self>) -> Result<Tuned> {
-        let (mut now, mut rescued) = match scouts {
-            Some(mut scouts) => {
-                let mut theirs = scouts.start(run.settings.seed)?;
-                let rescued = scouts.descend(run, &mut theirs)?;
-                (self.follow(&scouts, &theirs)?, rescued)
-            }
-            None => (self.start(run.settings.seed)?, 0),
-        };
-        rescued += self.descend(run, &mut now)?;
+    pub fn warm_up(&mut self, run: &mut Run<'_>, chosen: Option<&Mix>, mut scouts: Option<Self>) -> Result<Tuned> {
+        let pioneers = scouts.as_mut().unwrap_or(self);
+        let mut now = pioneers.start(run.settings.seed)?;
+        let mut rescued = pioneers.descend(run, &mut now)?;
+        if let Some(scouts) = scouts {
+            now = self.follow(&scouts, &now)?;
+        }
         let cold = now.positions.columns(0, self.layout.walkers()).into_owned();
         self.refit(&cold, &mut now)?;
 
