@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use winnow::ascii::{digit0, digit1, multispace0};
+use winnow::ascii::{digit0, digit1};
 use winnow::combinator::{alt, delimited, opt, preceded, repeat};
 use winnow::prelude::*;
 use winnow::stream::LocatingSlice;
@@ -80,9 +80,10 @@ fn token<'a>(input: &mut LocatingSlice<&'a str>) -> winnow::Result<Token<'a>> {
 /// Parses `text`, which starts at byte `start` of its file.
 pub(super) fn parse(text: &str, start: usize) -> Parsed<Expr> {
     let in_file = |(token, span): (_, Span)| (token, start + span.start..start + span.end);
-    let mut tokens: Vec<_> = repeat(0.., preceded(multispace0, token.with_span()).map(in_file))
-        .parse_next(&mut LocatingSlice::new(text))
-        .unwrap_or_default();
+    let mut tokens: Vec<_> =
+        repeat(0.., preceded(take_while(0.., char::is_whitespace), token.with_span()).map(in_file))
+            .parse_next(&mut LocatingSlice::new(text))
+            .unwrap_or_default();
     tokens.push(in_file((Token::End, text.len()..text.len())));
     let mut reader = Reader { tokens, next: 0, depth: 0 };
     let expr = reader.chain(0)?;

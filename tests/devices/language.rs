@@ -27,7 +27,7 @@ fn answers([x, p, u, k]: [f64; 4]) -> Vec<(&'static str, f64)> {
     vec![
         ("1 + 2 * x - p / 4 - u", 1.0 + 2.0 * x - p / 4.0 - u),
         ("-x^2 + 2**-1 + 2^3^2 + x^3 + x^-2", -x * x + 0.5 + 512.0 + x.powi(3) + x.powi(-2)),
-        ("pow(p, x) + (0 * p)^p", p.powf(x)),
+        ("pow(p,\u{a0}x) + (0 * p)^p", p.powf(x)),
         ("(x < p) + 2 * (k <= 1) + 4 * (k == 6) + 8 * (k != 0 and not x > 1 or u >= 0.999)", {
             f64::from(x < p) + 2.0 * f64::from(k <= 1.0) + 4.0 * f64::from(k == 6.0) + 8.0 * f64::from(k != 0.0)
         }),

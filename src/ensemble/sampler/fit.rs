@@ -42,7 +42,7 @@ pub struct Findings {
     pub moves: Mix,
     /// Whether the density was computed in f64 on the CPU.
     pub used_f64: bool,
-    /// Proposals, warm-up included, that were rejected because the density was NaN.
+    /// Proposals that were rejected because the density was NaN, since the walkers reached the posterior.
     pub undefined_proposals: u64,
     /// How often warm-up moved a stranded walker.
     pub rescued_walkers: usize,
@@ -231,7 +231,7 @@ impl Recording<'_> {
             rescued_walkers: self.tuned.rescued,
             best_point: quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
             modes: self.census.map_or_else(Vec::new, |census| census.conclude(quantities, &sds, verdict)),
-            undefined_proposals: self.walkers.undefined_proposals()?,
+            undefined_proposals: self.walkers.undefined_proposals()? - self.tuned.undefined_while_climbing,
         })
     }
 }

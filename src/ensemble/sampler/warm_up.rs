@@ -21,6 +21,7 @@ const TARGET_ACCEPTANCE: f64 = 0.25;
 pub(super) struct Tuned {
     pub mix: Mix,
     pub rescued: usize,
+    pub undefined_while_climbing: u64,
     pub autocorrelation_time: f64,
 }
 
@@ -35,6 +36,8 @@ impl Walkers<'_> {
         if let Some(scouts) = scouts {
             now = self.follow(&scouts, &now)?;
         }
+        // On their way in, walkers try values that overflow, which says nothing of the model.
+        let undefined_while_climbing = self.undefined_proposals()?;
         let cold = now.positions.columns(0, self.layout.walkers()).into_owned();
         self.refit(&cold, &mut now)?;
 
@@ -66,7 +69,7 @@ impl Walkers<'_> {
         let mix = chosen.cloned().unwrap_or(mix);
         self.window(run, &mix, steps / if self.ladder.is_tempered() { 2 } else { 4 }, &mut now)?;
         self.ladder.forget();
-        Ok(Tuned { mix, rescued, autocorrelation_time })
+        Ok(Tuned { mix, rescued, undefined_while_climbing, autocorrelation_time })
     }
 
     /// Takes `steps`, and returns the cold walkers' coordinates and log densities.
