@@ -6,7 +6,7 @@
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use fearless_simd::Level;
 use lagwalk::backend::{Device, DeviceChoice};
-use lagwalk::cells::{Cells, CellsJob, Likelihood, Method, Observation, Options, Prior, Simulation};
+use lagwalk::cells::{CellsJob, Likelihood, Microscope, Options, Simulation};
 use lagwalk::math::random::Seed;
 
 fn devices() -> Vec<(&'static str, Device)> {
@@ -21,21 +21,22 @@ fn devices() -> Vec<(&'static str, Device)> {
 
 fn cell_kernels(criterion: &mut Criterion) {
     for (device_name, device) in devices() {
-        let simulation =
-            Simulation { cells: if device.is_hardware_gpu() { 100_000 } else { 500 }, ..Simulation::default() };
-        let simulated = simulation.run(Seed(1)).unwrap();
-        let cells = Cells::new(simulated.traces, simulated.truth.iter().map(|cell| cell.death).collect()).unwrap();
-        let options = Options {
-            likelihood: Likelihood::Discretized,
-            observation: Observation::Counts,
-            prior: Prior::Weak,
-            method: Method::Marginal,
-        };
-        let (mut swarm, passes) = CellsJob::new(cells, options).kernel_passes(&device).unwrap();
+        let cells = if device.is_hardware_gpu() { 100_000 } else { 500 };
+        let noisy = Microscope { noise_cv: 0.03, frame_noise: 0.05, ..Microscope::default() };
         let mut group = criterion.benchmark_group(format!("cells/{device_name}"));
-        group.throughput(Throughput::Elements((simulation.cells * swarm.layout().walkers()) as u64));
-        for (name, launches) in passes {
-            group.bench_function(name, |bencher| bencher.iter(|| swarm.run(&launches).unwrap()));
+        for (model, likelihood, microscope) in [
+            ("exact", Likelihood::Exact, Microscope::default()),
+            ("discretized", Likelihood::Discretized, Microscope::default()),
+            ("fluorescence", Likelihood::Exact, noisy),
+        ] {
+            let simulated = Simulation { cells, microscope, ..Simulation::default() }.run(Seed(1)).unwrap();
+            let job = CellsJob::new(simulated.cells().unwrap(), Options { likelihood, ..Options::default() }).unwrap();
+            let (mut swarm, passes) = job.kernel_passes(&device).unwrap();
+            group.throughput(Throughput::Elements((cells * swarm.layout().walkers()) as u64));
+            for (name, launches) in passes.iter().filter(|(name, _)| model == "exact" || *name == "likelihood") {
+                group
+                    .bench_function(format!("{model}/{name}"), |bencher| bencher.iter(|| swarm.run(launches).unwrap()));
+            }
         }
     }
 }

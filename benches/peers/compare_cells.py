@@ -28,8 +28,8 @@ def main() -> None:
     longer = time_numpyro(options.counts, options.death, options.until, 10_000)
     print(HEADER, peer.row("NumPyro NUTS, 1,000 draws", peer), longer.row("NumPyro NUTS, 10,000 draws", peer), sep="\n")
     fit = ["cells", options.counts, "--death-rate", options.death, "--until", str(options.until)]
-    fit += ["--likelihood", "discretized", "--observation", "counts", "--device", options.device]
-    for flags in [[], ["--ess", "4000"], ["--method", "gibbs"]]:
+    fit += ["--device", options.device]
+    for flags in [[], ["--ess", "4000"], ["--likelihood", "discretized"], ["--method", "gibbs"]]:
         print(time_lagwalk(fit + flags).row(" ".join(["lagwalk", *flags]), peer))
 
 

@@ -6,92 +6,89 @@ use fearless_simd::Simd;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Gamma, Open01, Poisson};
 
-use super::kernels::{Globals, Laws};
+use super::kernels::{Globals, Which};
 use super::likelihood::{Interval, sum_intervals};
-use super::model::{BIRTH, Model};
+use super::model::{BIRTH, Model, Parameter};
+use super::{Likelihood, Pooling};
 use crate::cpu::{LaneKernel, Lanes, TileWalker};
-use crate::kernel::{Kernel, Row, TILE, Walker};
+use crate::kernel::{Row, TILE, Walker};
 use crate::math::Real;
 use crate::math::counts::{log_poisson, log_skellam};
 use crate::math::random::Stream;
 
-/// Sets each interval's births to their likeliest number, which is always a valid one.
-pub(super) struct StartCounts(pub Model);
-
-impl Kernel for StartCounts {
-    #[inline(always)]
-    fn run<W: Walker>(&self, walker: &mut W) {
-        let first_row = self.0.record().rows();
-        let kinetics = self.0.kinetics(
-            #[inline(always)]
-            |axis| walker.get(axis),
-        );
-        sum_intervals(
-            walker,
-            kinetics,
-            #[inline(always)]
-            |walker, Interval { index, step, births, deaths }| {
-                let cancelling = (((step.square() + births * deaths * 4.0).sqrt() - step.abs()) * 0.5).floor();
-                walker.set(index + first_row, step.at_least(0.0) + cancelling.at_least(0.0));
-                step
-            },
-        );
-    }
+/// Jumps every interval's counts, then proposes the current position, with a conjugate draw of the birth rate if it has one.
+pub(super) struct UpdateCounts {
+    pub model: Model,
+    /// Whether to set the counts to their likeliest numbers first.
+    pub starts: bool,
 }
-
-/// Jumps every interval's counts, then proposes the current position with a conjugate draw of the birth rate.
-pub(super) struct UpdateCounts(pub Model);
 
 impl LaneKernel for UpdateCounts {
     #[inline(always)]
     fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
-        let record = self.0.record();
-        let kinetics = self.0.kinetics(
-            #[inline(always)]
-            |axis| walker.get(axis),
-        );
+        let (model, record) = (&self.model, self.model.record());
         let mut total_births = walker.constant(0.0);
         let expected_births = sum_intervals(
             walker,
-            kinetics,
+            model,
+            0,
             #[inline(always)]
             |walker, interval| {
                 let row = record.rows() + interval.index;
-                let births = jump(walker, &interval, walker.get(row));
+                let old = if self.starts { likeliest(&interval) } else { walker.get(row) };
+                // The first count has no interval before it.
+                let births = if interval.index == 0 { old } else { jump(walker, &interval, old) };
                 walker.set(row, births);
                 total_births = total_births + births;
-                interval.births
+                interval.leg.arrivals
             },
         );
-
-        // As a multiple of its current value, the birth rate has this gamma conditional.
-        let law = Globals(record).law(walker, Laws::Current, BIRTH);
-        let shape = law.shape + total_births;
-        let rate = law.shape * (kinetics.ln_birth - law.ln_mean).exp() + expected_births;
-        let ln_gamma = lane_by_lane(walker, shape, walker.uniforms(0_usize), ln_gamma_draw);
         record.propose(
             walker,
             #[inline(always)]
             |walker, axis| walker.get(axis),
         );
-        walker.set(record.proposal() + BIRTH, kinetics.ln_birth + ln_gamma - rate.ln());
+        if model.options.pooling != Pooling::Hierarchical || model.axis(Parameter::Basal).is_some() {
+            return;
+        }
+
+        // As a multiple of its current value, the birth rate has this gamma conditional.
+        let (law, ln_birth) = (Globals::of(model).law(walker, Which::Current, BIRTH), walker.get(BIRTH));
+        let shape = law.shape + total_births;
+        let rate = law.shape * (ln_birth - law.ln_mean).exp() + expected_births.at_least(0.0);
+        let ln_gamma = lane_by_lane(walker, shape, walker.uniforms(0_usize), ln_gamma_draw);
+        walker.set(record.proposal() + BIRTH, ln_birth + ln_gamma - rate.ln());
     }
+}
+
+/// The likeliest number of births, which is always a valid one.
+#[inline(always)]
+fn likeliest<W: Walker>(interval: &Interval<W>) -> W::Real {
+    let step = interval.after - interval.before;
+    let events = (step.square() + interval.leg.arrivals * interval.deaths() * 4.0).sqrt();
+    (step.at_least(0.0) + ((events - step.abs()) * 0.5).floor().at_least(0.0)).min(interval.after)
 }
 
 /// One Metropolis–Hastings step that adds the same Skellam jump to births and deaths.
 #[inline(always)]
 fn jump<S: Simd>(walker: &TileWalker<'_, S>, interval: &Interval<TileWalker<'_, S>>, old: Lanes<S>) -> Lanes<S> {
+    let Interval { before, after, leg, likelihood, .. } = *interval;
+    let (step, mean_deaths, is_exact) = (after - before, interval.deaths(), likelihood == Likelihood::Exact);
     let [up, down, test, entropy] = walker.uniforms(1 + interval.index);
-    let old_width = jump_width(old, interval.deaths);
+    let old_width = jump_width(old, mean_deaths);
     let jump = poisson_draw(walker, old_width, [up, entropy]) - poisson_draw(walker, old_width, [down, entropy]);
     // A negative count is rejected. Drawing again until it is valid would change the target.
-    let fewest = interval.step.at_least(0.0);
-    let is_valid = !(old + jump).less_than(fewest);
-    let new = (old + jump).max(fewest);
-    let new_width = jump_width(new, interval.deaths);
+    let new = (old + jump).max(step.at_least(0.0));
+    let new = if is_exact { new.min(after) } else { new };
+    let is_valid = (old + jump - new).abs().below(0.5);
+    let new_width = jump_width(new, mean_deaths);
 
-    let births = log_poisson(new, interval.births) - log_poisson(old, interval.births);
-    let deaths = log_poisson(new - interval.step, interval.deaths) - log_poisson(old - interval.step, interval.deaths);
+    let births = log_poisson(new, leg.arrivals) - log_poisson(old, leg.arrivals);
+    let mut deaths = log_poisson(new - step, mean_deaths) - log_poisson(old - step, mean_deaths);
+    if is_exact {
+        let survivors = before * leg.survival;
+        deaths = deaths + (log_poisson(after - new, survivors) - log_poisson(after - old, survivors));
+    }
     let hastings = log_skellam(jump, new_width, new_width) - log_skellam(jump, old_width, old_width);
     Real::select(is_valid & test.ln().less_than(births + deaths + hastings), new, old)
 }
@@ -157,6 +154,7 @@ mod tests {
 
     use super::*;
     use crate::backend::{Device, Swarm};
+    use crate::cells::production::Leg;
     use crate::kernel::{Layout, Needs, Shape};
     use crate::math::random::Seed;
 
@@ -168,7 +166,11 @@ mod tests {
         fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
             let [step, births, deaths] = self.0.map(|value| walker.constant(value));
             let old = walker.get(0_usize).max(step);
-            walker.set(0_usize, jump(walker, &Interval { index: 0, step, births, deaths }, old));
+            let (before, after) = (walker.constant(500.0), step + 500.0);
+            let turnover = deaths * 2.0 / (before + after);
+            let leg = Leg { turnover, survival: turnover, loss: turnover, arrivals: births };
+            let interval = Interval { index: 0, before, after, leg, likelihood: Likelihood::Discretized };
+            walker.set(0_usize, jump(walker, &interval, old));
         }
     }
 

@@ -1,132 +1,199 @@
-//! Delay laws, as the integral of their distribution function over time.
+//! Delay laws, each set by its mean and by its shape, (mean/sd)².
 
+use super::DelayLaw;
 use crate::math::Real;
-use crate::math::special::{ln_factorial_rest, log_gap, mills_ratio};
+use crate::math::incomplete_gamma::IncompleteGamma;
+use crate::math::special::{HALF_LN_TAU, average_decay, ln_factorial, mills_ratio, polynomial, squeezed_exp};
 
-/// Taylor coefficients of η/(λ − 1) from the first power on, where η²/2 = λ − 1 − ln λ.
-const TEMME: [f64; 8] = [
-    -1.0 / 3.0,
-    1.0 / 12.0,
-    -2.0 / 135.0,
-    1.0 / 864.0,
-    1.0 / 2835.0,
-    -139.0 / 777_600.0,
-    1.0 / 25515.0,
-    -571.0 / 261_273_600.0,
-];
-/// The series in η diverges beyond 3.5, where its weight is already negligible.
-const MAX_ETA: f64 = 3.0;
-/// Once the density has fallen by this many nats past its mode, every delay counts as over.
-const NEGLIGIBLE_NATS: f64 = 12.5;
-/// A log below minus this is squeezed into a further [`SQUEEZE_ROOM`], to stay within f32.
-const SQUEEZE_FROM: f64 = 64.0;
-const SQUEEZE_ROOM: f64 = 8.0;
-
-/// A time since induction, with its logarithm, which is data and so worth computing only once.
+/// A time since induction, with its logarithm, which is often data and so worth computing only once.
 #[derive(Clone, Copy)]
 pub struct Moment<R> {
     /// The time, zero or more.
     pub time: R,
-    /// Its logarithm, or any finite value at time zero.
+    /// Its logarithm, or a very low value at time zero.
     pub ln_time: R,
 }
 
-/// A gamma delay, with all that doesn't depend on the time worked out.
-///
-/// The incomplete gamma function usually needs a series, a continued fraction and an expansion,
-/// each with a loop that SIMD lanes would leave at different times. Here four steps of its
-/// recurrence raise any shape to where Temme's uniform expansion alone is good to 1e-6.
-#[derive(Clone, Copy)]
-pub struct GammaDelay<R> {
-    mean: R,
-    raised_shape: R,
-    root_shape: R,
-    /// λ, the time over the raised law's mean, per unit of time.
-    pace: R,
-    ln_pace: R,
-    ln_scale: R,
-    mills_weight: R,
-    temme: [R; TEMME.len()],
-    recurrence: [R; 2],
-    all_over: R,
+impl<R: Real> Moment<R> {
+    /// The moment at `time`, or at zero if that is later.
+    #[inline(always)]
+    pub fn at(time: R) -> Self {
+        Self { time: time.at_least(0.0), ln_time: time.at_least(1e-30).ln() }
+    }
 }
 
-impl<R: Real> GammaDelay<R> {
+/// How far a delay law has come at some moment.
+#[derive(Clone, Copy)]
+pub struct Elapsed<R> {
+    /// The distribution function.
+    pub share: R,
+    /// Its integral from time zero.
+    pub integral: R,
+}
+
+/// A delay law, with all that doesn't depend on the time worked out.
+#[derive(Clone, Copy)]
+pub struct Delay<R> {
+    /// The mean.
+    pub mean: R,
+    /// The variance.
+    pub variance: R,
+    form: Form<R>,
+}
+
+#[derive(Clone, Copy)]
+enum Form<R> {
+    Fixed,
+    /// λ is the time by `pace`.
+    Gamma {
+        law: IncompleteGamma<R>,
+        rate: R,
+        pace: R,
+        ln_pace: R,
+    },
+    Lognormal {
+        ln_median: R,
+        log_sd: R,
+    },
+    /// λ is `reach` over the time.
+    InverseGamma {
+        law: IncompleteGamma<R>,
+        reach: R,
+        ln_reach: R,
+    },
+    Weibull {
+        law: IncompleteGamma<R>,
+        inverse_power: R,
+        ln_scale: R,
+        ln_raised_shape: R,
+        /// The series of the integral over the time, where the closed form cancels.
+        early: [R; 8],
+    },
+}
+
+impl<R: Real> Delay<R> {
     /// The law with this shape and mean, given as logarithms.
     #[inline(always)]
-    pub fn new(ln_shape: R, ln_mean: R) -> Self {
+    pub fn new(law: DelayLaw, ln_shape: R, ln_mean: R) -> Self {
         let (ln_shape, ln_mean) = (ln_shape.within(14.0), ln_mean.within(30.0));
-        let (shape, mean) = (ln_shape.exp(), ln_mean.exp());
-        let raised_shape = shape + 4.0;
-        let (inverse, root_shape) = (raised_shape.recip(), raised_shape.sqrt());
-        let pace = shape * inverse / mean;
-
-        // The backward recurrence of Gil, Segura and Temme (2012).
-        let mut temme = [shape; TEMME.len()];
-        for power in (0..TEMME.len()).rev() {
-            temme[power] = match temme.get(power + 2) {
-                Some(&higher) => higher * inverse * (power + 2) as f64 + TEMME[power],
-                None => shape.constant(TEMME[power]),
-            };
-        }
-        let nats = inverse * NEGLIGIBLE_NATS;
-        Self {
-            mean,
-            raised_shape,
-            root_shape,
-            pace,
-            ln_pace: pace.ln(),
-            ln_scale: ln_mean - ln_shape - ln_factorial_rest(raised_shape),
-            mills_weight: (temme[1] * inverse + 1.0) * root_shape,
-            temme,
-            recurrence: [(shape + 2.0) * (shape + 3.0) * inverse * inverse, (shape + 3.0) * inverse * 2.0],
-            all_over: ((nats * 2.0).sqrt() + nats * 0.8 + 1.0) / pace,
-        }
+        let (shape, mean, zero) = (ln_shape.exp(), ln_mean.exp(), ln_mean.constant(0.0));
+        let cv_squared = shape.recip();
+        let form = match law {
+            DelayLaw::Fixed => return Self { mean, variance: zero, form: Form::Fixed },
+            DelayLaw::Gamma => {
+                let (law, rate) = (IncompleteGamma::new(shape, ln_mean - ln_shape), shape / mean);
+                let pace = rate / law.raised_shape;
+                Form::Gamma { law, rate, pace, ln_pace: pace.ln() }
+            }
+            DelayLaw::Lognormal => {
+                let log_variance = (cv_squared + 1.0).ln_with_excess(cv_squared);
+                Form::Lognormal { ln_median: ln_mean - log_variance * 0.5, log_sd: log_variance.sqrt() }
+            }
+            DelayLaw::InverseGamma => {
+                let law = IncompleteGamma::new(shape + 1.0, zero);
+                let reach = mean * (shape + 1.0) / law.raised_shape;
+                Form::InverseGamma { law, reach, ln_reach: reach.ln() }
+            }
+            DelayLaw::Weibull => {
+                let inverse_power = weibull_inverse_power(cv_squared);
+                let law = IncompleteGamma::new(inverse_power + 1.0, zero);
+                let ln_scale = ln_mean - ln_factorial(inverse_power);
+                let (mut early, mut factorial) = ([zero; 8], -1.0);
+                for (power, coefficient) in (1..).zip(&mut early) {
+                    factorial *= -f64::from(power);
+                    *coefficient = inverse_power / ((inverse_power + f64::from(power)) * factorial);
+                }
+                Form::Weibull { law, inverse_power, ln_scale, ln_raised_shape: law.raised_shape.ln(), early }
+            }
+        };
+        Self { mean, variance: mean.square() * cv_squared, form }
     }
 
-    /// The integral of the distribution function from time zero to `moment`.
+    /// The law at `moment`. Far to the left both values stay above zero, and keep falling.
     #[inline(always)]
-    pub fn integral(&self, moment: Moment<R>) -> R {
-        let lambda = moment.time * self.pace;
-        let tail = R::branch(
-            moment.time.less_than(self.all_over),
-            #[inline(always)]
-            || self.tail(lambda, moment.ln_time + self.ln_pace),
-            #[inline(always)]
-            || lambda.constant(0.0),
-        );
-        (moment.time - self.mean).only_if(lambda.above(1.0)) + tail
-    }
-
-    /// κ, the integral over an interval, from [`Self::integral`] at its two ends.
-    #[inline(always)]
-    pub fn exposure(&self, [start, end]: [R; 2], [integral_to_start, integral_to_end]: [R; 2]) -> R {
-        // Late in a long trace the difference of integrals would lose digits.
-        R::select(start.less_than(self.all_over), (integral_to_end - integral_to_start).at_least(1e-37), end - start)
-    }
-
-    /// The integral up to λ = 1, and beyond that its excess over time − mean.
-    #[inline(always)]
-    fn tail(&self, lambda: R, ln_lambda: R) -> R {
-        let excess = lambda - 1.0;
-        let gap = log_gap(excess, ln_lambda).at_least(0.0);
-        let distance = (gap + gap).sqrt();
-        let is_late = lambda.above(1.0);
-        let eta = R::select(is_late, distance, -distance).within(MAX_ETA);
-
-        let mut series = self.temme[TEMME.len() - 1];
-        for power in (0..TEMME.len() - 1).rev() {
-            series = series.mul_add(eta, self.temme[power]);
+    pub fn elapsed(&self, Moment { time, ln_time }: Moment<R>) -> Elapsed<R> {
+        let (one, overdue) = (time.constant(1.0), time - self.mean);
+        match &self.form {
+            Form::Fixed => Elapsed { share: one.only_if(overdue.above(0.0)), integral: overdue.at_least(0.0) },
+            Form::Gamma { law, rate, pace, ln_pace } => {
+                let lambda = time * *pace;
+                let tails = law.tails(lambda, ln_time + *ln_pace, lambda.less_than(law.all_over));
+                let is_late = lambda.above(1.0);
+                Elapsed {
+                    share: tails.probability.mul_add(*rate, one.only_if(is_late)),
+                    integral: overdue.only_if(is_late) + tails.integral,
+                }
+            }
+            Form::Lognormal { ln_median, log_sd } => {
+                let score = (ln_time - *ln_median) / *log_sd;
+                let weighted_score = score - *log_sd;
+                let density = squeezed_exp(score.square() * -0.5 - HALF_LN_TAU);
+                let (tail, is_late) = (signed_mills_ratio(score), score.above(0.0));
+                let steps = time.only_if(is_late) - self.mean.only_if(weighted_score.above(0.0));
+                Elapsed {
+                    share: density.mul_add(tail, one.only_if(is_late)),
+                    integral: (time * density).mul_add(tail - signed_mills_ratio(weighted_score), steps),
+                }
+            }
+            Form::InverseGamma { law, reach, ln_reach } => {
+                // Temme's series fails this far into the upper tail, and Legendre's continued fraction takes over.
+                const FAR: f64 = 1.8;
+                let lambda = (*reach / time.at_least(1e-20)).at_most(1e5);
+                let tails = law.tails(lambda, (*ln_reach - ln_time).at_most(1e5_f64.ln()), one.above(0.0));
+                let (x, shape) = (lambda * law.raised_shape, law.raised_shape - 4.0);
+                let slack = (x - shape).at_least(1.0);
+                let mut rest = slack + 13.0;
+                for level in (2..7).rev() {
+                    let level = f64::from(level);
+                    rest = slack + (2.0 * level - 1.0) + (shape - level) * level / rest;
+                }
+                let excess_ratio = (shape - 1.0) / rest + 1.0;
+                let (is_early, is_far) = (lambda.above(1.0), lambda.above(FAR));
+                let above = R::select(is_far, tails.next_density * shape / (slack + excess_ratio), -tails.probability);
+                let excess = R::select(is_far, above * excess_ratio, tails.integral);
+                Elapsed {
+                    share: above + tails.next_density + one.only_if(!is_early),
+                    integral: excess * time / shape + overdue.only_if(!is_early),
+                }
+            }
+            Form::Weibull { law, inverse_power, ln_scale, ln_raised_shape, early } => {
+                let ln_x = ((ln_time - *ln_scale) / *inverse_power).at_most(10.0);
+                let x = squeezed_exp(ln_x);
+                let (share, lambda) = (x * average_decay(x), x / law.raised_shape);
+                let tails = law.tails(lambda, ln_x - *ln_raised_shape, lambda.less_than(law.all_over));
+                let mut series = x.constant(0.0);
+                for coefficient in early.iter().rev() {
+                    series = (series + *coefficient) * x.at_most(1.0);
+                }
+                let later = time * share - self.mean * (tails.probability + one.only_if(lambda.above(1.0)));
+                Elapsed { share, integral: R::select(x.below(0.7), time * series, later) }
+            }
         }
-        let mills = self.mills_weight * mills_ratio(distance * self.root_shape);
-        let signed_tail = R::select(is_late, -mills, mills) - series;
-        let raised_part = (self.raised_shape * excess + 4.0).mul_add(signed_tail, self.raised_shape);
-        let terms =
-            (raised_part * lambda + 3.0).mul_add(lambda, self.recurrence[1]).mul_add(lambda, self.recurrence[0]);
-
-        let exponent = self.ln_scale - ln_lambda * 4.0 - self.raised_shape * gap;
-        let depth = (-exponent - SQUEEZE_FROM).at_least(0.0);
-        let squeezed = exponent.at_least(-SQUEEZE_FROM) - depth / (depth + SQUEEZE_ROOM) * SQUEEZE_ROOM;
-        squeezed.exp() * (lambda * terms)
     }
+}
+
+/// The normal law's nearer tail over its density, negative for the upper tail.
+#[inline(always)]
+fn signed_mills_ratio<R: Real>(score: R) -> R {
+    let ratio = mills_ratio(score.abs());
+    R::select(score.above(0.0), -ratio, ratio)
+}
+
+/// 1/k for the Weibull law whose power k gives this cv, up to a cv of 10.
+#[inline(always)]
+pub(super) fn weibull_inverse_power<R: Real>(cv_squared: R) -> R {
+    // A least-squares fit in the root of ln(1 + cv²), with a relative error of 3e-7.
+    const FIT: [f64; 8] = [
+        0.779_697_057,
+        0.444_238_519,
+        0.087_106_656_1,
+        -0.013_327_317_4,
+        -0.004_789_569_75,
+        0.003_729_315_23,
+        -0.001_002_548_36,
+        0.000_104_337_319,
+    ];
+    let cv_squared = cv_squared.at_most(100.0);
+    let root = (cv_squared + 1.0).ln_with_excess(cv_squared).sqrt();
+    root * polynomial(root, FIT)
 }

@@ -2,63 +2,103 @@
 
 use rayon::prelude::*;
 
-use super::model::{Kinetics, Model};
+use super::CellsJob;
+use super::imaging::{Knob, Knobs};
+use super::model::{Model, Parameter};
+use super::shared::Population;
 use crate::diagnostics::Spread;
 use crate::ensemble::Thinned;
 use crate::kernel::{Layout, Memory};
 
-/// Values kept over all cells, which take 256 MiB. Very many cells need more for [`MIN_SWEEPS`].
-const VALUE_BUDGET: usize = 1 << 26;
+/// Values kept over all cells, which take 64 MiB. Very many cells need more for [`MIN_SWEEPS`].
+const VALUE_BUDGET: usize = 1 << 24;
 const MIN_SWEEPS: usize = 4;
 const MAX_WALKERS_KEPT: usize = 32;
 /// Draws kept per unit of the target ESS. Thinning may leave half of them.
 const DRAWS_PER_ESS: f64 = 4.0;
 
-type Reading = fn(Kinetics<f64>) -> f64;
+/// What is reported of each cell. Its logarithm is linear in the cell's coordinates and the log scale.
+#[derive(Clone, Debug)]
+struct Column {
+    name: &'static str,
+    weights: Vec<f32>,
+    scale_weight: f32,
+}
 
-/// What is reported for each cell, by its logarithm.
-const REPORTED: [(&str, Reading); 4] = [
-    ("birth", |cell| cell.ln_birth),
-    ("delay", |cell| cell.ln_delay),
-    ("delay_sd", |cell| cell.ln_delay - cell.ln_shape / 2.0),
-    ("shape", |cell| cell.ln_shape),
-];
+/// The names of what a model reports of each cell, and their logarithms at a `position`, in walkers' units.
+pub(super) fn cell_values(model: &Model, position: impl Fn(usize) -> f64) -> Vec<(&'static str, f64)> {
+    let ln_delay = model.ln_delay([position(1), position(2.min(model.parameters.len() - 1))]);
+    let mut values = vec![("birth", position(0)), ("delay", ln_delay)];
+    values.extend(model.axis(Parameter::Shape).map(|shape| ("delay_sd", ln_delay - position(shape) / 2.0)));
+    values.extend((2..model.parameters.len()).map(|axis| (model.parameters[axis].name(), position(axis))));
+    values
+}
 
-/// Thinned draws of every cell's parameters.
+/// Thinned draws of every cell's parameters, and of the imaging that went with them.
 #[derive(Clone, Debug)]
 pub struct CellEstimates {
-    model: Model,
-    death_rates: Vec<f64>,
+    columns: Vec<Column>,
+    cells: usize,
+    dimensions: usize,
+    death_rates: Option<Vec<f64>>,
     walkers: Vec<usize>,
     /// Rows ordered by cell, walker and coordinate.
     sweeps: Thinned<f32>,
+    /// Rows ordered by walker, with its knobs and then its gains.
+    imaging: Thinned<f64>,
+    imaging_size: usize,
 }
 
 impl CellEstimates {
-    pub(super) fn new(model: &Model, death_rates: &[f64], layout: Layout, ess: f64) -> Self {
+    pub(super) fn new(job: &CellsJob, layout: Layout, ess: f64) -> Self {
+        let (model, cells, dimensions) = (&job.model, job.cells.traces().cells(), job.model.parameters.len());
         let walkers: Vec<_> = (0..layout.walkers()).step_by(layout.walkers().div_ceil(MAX_WALKERS_KEPT)).collect();
-        let row_length = death_rates.len() * walkers.len() * model.parameters.len();
+        let (row_length, imaging_size) = (cells * walkers.len() * dimensions, Knob::ALL.len() + model.gains());
         let wanted = (DRAWS_PER_ESS * ess) as usize / walkers.len();
-        let sweeps = Thinned::new(row_length, wanted.min(VALUE_BUDGET / row_length).max(MIN_SWEEPS));
-        Self { model: model.clone(), death_rates: death_rates.to_vec(), walkers, sweeps }
+        let capacity = wanted.min(VALUE_BUDGET / row_length.max(walkers.len() * imaging_size)).max(MIN_SWEEPS);
+        let along: Vec<_> = (0..dimensions).map(|axis| cell_values(model, |other| f64::from(other == axis))).collect();
+        let per_scale = cell_values(model, |axis| -model.parameters[axis].ln_unit(1.0));
+        let column = |(index, (name, scale_weight)): (usize, (_, f64))| Column {
+            name,
+            weights: along.iter().map(|values| values[index].1 as f32).collect(),
+            scale_weight: scale_weight as f32,
+        };
+        Self {
+            columns: per_scale.into_iter().enumerate().map(column).collect(),
+            cells,
+            dimensions,
+            death_rates: job.cells.death_rates().map(Vec::from),
+            sweeps: Thinned::new(row_length, capacity),
+            imaging: Thinned::new(walkers.len() * imaging_size, capacity),
+            imaging_size,
+            walkers,
+        }
     }
 
     /// Counts a sweep, and fetches the `records` if it is one to keep.
-    pub(super) fn record<'a, E>(&mut self, records: impl FnOnce() -> Result<&'a Memory, E>) -> Result<(), E> {
+    pub(super) fn record<'a, E>(
+        &mut self,
+        populations: &[Population],
+        records: impl FnOnce() -> Result<&'a Memory, E>,
+    ) -> Result<(), E> {
+        if let Some(values) = self.imaging.next_step() {
+            let kept = self.walkers.iter().map(|&walker| &populations[walker].shared);
+            values.extend(kept.flat_map(|shared| shared.knobs.iter().chain(&shared.gains)));
+        }
         if let Some(values) = self.sweeps.next_step() {
-            values.extend(records()?.gather(&self.walkers, self.model.parameters.len()));
+            values.extend(records()?.gather(&self.walkers, self.dimensions));
         }
         Ok(())
     }
 
-    /// The parameters that have [`Self::draw`]s.
+    /// The parameters that have [`Self::draws_of`].
     pub fn drawn(&self) -> Vec<&'static str> {
-        REPORTED.map(|(name, _)| name).into()
+        self.columns.iter().map(|column| column.name).collect()
     }
 
     /// The parameters that have [`Self::spreads`]: those drawn, then those given.
     pub fn names(&self) -> Vec<&'static str> {
-        [self.drawn(), vec!["death"]].concat()
+        self.drawn().into_iter().chain(self.death_rates.as_ref().map(|_| "death")).collect()
     }
 
     /// The walkers whose draws were kept.
@@ -76,22 +116,63 @@ impl CellEstimates {
         self.walkers.len() * self.sweeps.rows()
     }
 
-    /// One draw of one parameter of one cell.
-    pub fn draw(&self, parameter: usize, cell: usize, draw: usize) -> f64 {
+    /// At most `most` draws, spread over the walkers and the sweeps.
+    pub(super) fn some_draws(&self, most: usize) -> Vec<usize> {
+        let (count, sweeps) = (most.min(self.draws()), self.sweeps.rows());
+        (0..count).map(|pick| pick % self.walkers.len() * sweeps + pick * sweeps / count).collect()
+    }
+
+    /// A cell's coordinates in one draw.
+    pub(super) fn position(&self, cell: usize, draw: usize) -> Vec<f64> {
         let (walker, sweep) = (draw / self.sweeps.rows(), draw % self.sweeps.rows());
-        let first =
-            ((sweep * self.death_rates.len() + cell) * self.walkers.len() + walker) * self.model.parameters.len();
-        REPORTED[parameter].1(self.model.kinetics(|axis| f64::from(self.sweeps.values()[first + axis]))).exp()
+        self.coordinates(cell, walker, sweep).iter().map(|&coordinate| f64::from(coordinate)).collect()
+    }
+
+    /// The knobs and the log gains in one draw.
+    pub(super) fn imaging(&self, draw: usize) -> (&Knobs, &[f64]) {
+        let (walker, sweep) = (draw / self.sweeps.rows(), draw % self.sweeps.rows());
+        let values = &self.imaging.values()[(sweep * self.walkers.len() + walker) * self.imaging_size..];
+        values[..self.imaging_size].split_first_chunk().expect("a row starts with the knobs")
+    }
+
+    fn coordinates(&self, cell: usize, walker: usize, sweep: usize) -> &[f32] {
+        let first = ((sweep * self.cells + cell) * self.walkers.len() + walker) * self.dimensions;
+        &self.sweeps.values()[first..first + self.dimensions]
+    }
+
+    fn value(&self, parameter: usize, cell: usize, walker: usize, sweep: usize) -> f32 {
+        let Column { weights, scale_weight, .. } = &self.columns[parameter];
+        let ln_scale =
+            self.imaging.values()[(sweep * self.walkers.len() + walker) * self.imaging_size + Knob::Scale as usize];
+        let terms = weights.iter().zip(self.coordinates(cell, walker, sweep)).map(|(weight, at)| weight * at);
+        (terms.sum::<f32>() + scale_weight * ln_scale as f32).exp()
+    }
+
+    /// One draw of one of the [`Self::names`], in every cell.
+    pub fn over_cells(&self, parameter: usize, draw: usize) -> impl Iterator<Item = f32> {
+        let (walker, sweep) = (draw / self.sweeps.rows(), draw % self.sweeps.rows());
+        (0..self.cells).map(move |cell| match &self.death_rates {
+            Some(rates) if parameter == self.columns.len() => rates[cell] as f32,
+            _ => self.value(parameter, cell, walker, sweep),
+        })
+    }
+
+    /// All draws of one parameter of one cell.
+    pub fn draws_of(&self, parameter: usize, cell: usize) -> Vec<f64> {
+        let sweeps = self.sweeps.rows();
+        let mut values = Vec::with_capacity(self.draws());
+        for walker in 0..self.walkers.len() {
+            values.extend((0..sweeps).map(|sweep| f64::from(self.value(parameter, cell, walker, sweep))));
+        }
+        values
     }
 
     /// For each cell, the spread of each parameter.
     pub fn spreads(&self) -> Vec<Vec<Spread>> {
-        let of_cell = |(cell, &death_rate)| {
-            let drawn = (0..REPORTED.len()).map(|parameter| {
-                Spread::of(&mut Vec::from_iter((0..self.draws()).map(|draw| self.draw(parameter, cell, draw))))
-            });
-            drawn.chain([Spread::exactly(death_rate)]).collect()
+        let of_cell = |cell| {
+            let drawn = (0..self.columns.len()).map(|parameter| Spread::of(&mut self.draws_of(parameter, cell)));
+            drawn.chain(self.death_rates.as_ref().map(|rates| Spread::exactly(rates[cell]))).collect()
         };
-        self.death_rates.par_iter().enumerate().map(of_cell).collect()
+        (0..self.cells).into_par_iter().map(of_cell).collect()
     }
 }

@@ -1,30 +1,17 @@
-//! A fit of cells from start to finish.
+//! A fit of cells from start to finish, and the quantities that it reports.
 
-use super::likelihood::Score;
-use super::model::{BIRTH, Method, Model, Options, Parameter};
-use super::start::Rough;
-use super::sweep::{Population, Sampler};
-use super::warm_up::TUNED_MOVES;
-use super::{CellEstimates, Cells};
-use crate::backend::{Device, Pass, Swarm};
+use super::imaging::{Imaging, Knob};
+use super::model::{BIRTH, Parameter};
+use super::shared::{Axis, Population};
+use super::sweep::Sampler;
+use super::{CellEstimates, CellsJob, Pooling};
+use crate::backend::Device;
+use crate::diagnostics::summarize;
 use crate::ensemble::{Chain, Draws, Posterior, Progress, Quantity, Run, Settings};
 use crate::error::Result;
-use crate::kernel::{Kernel, Layout};
 
-/// Four ensembles of eight, which fill two tiles. More only lengthen warm-up on a CPU.
-const FEWEST_WALKERS: usize = 32;
-/// Beyond this the CPU's updates of the laws set the pace.
-const MOST_GPU_WALKERS: usize = 1024;
-/// Pairs of cell and walker that keep a large GPU busy.
-const GPU_THREADS: usize = 1 << 18;
-
-/// Cells and a model, ready to fit.
-#[derive(Clone, Debug)]
-pub struct CellsJob {
-    pub(super) cells: Cells,
-    pub(super) model: Model,
-    pub(super) rough: Vec<Rough>,
-}
+/// With no pooling the stop rule also judges this many cells. With many more, some would always fail it by chance.
+const JUDGED_CELLS: usize = 64;
 
 /// The outcome of a fit of cells.
 #[derive(Clone, Debug)]
@@ -35,63 +22,17 @@ pub struct CellsFit {
     pub cells: CellEstimates,
 }
 
+/// A row of the summary.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Reported {
+    Shared(Axis),
+    /// The mean birth rate in units of signal, which is known far better than the scale.
+    SignalRate,
+    AverageBirth,
+    AverageDelay,
+}
+
 impl CellsJob {
-    /// Sets up the model, scaling its priors to the data where they call for it.
-    pub fn new(cells: Cells, options: Options) -> Self {
-        let rough = Rough::of_each(&cells);
-        Self { cells, model: Model::new(options, Rough::typical(&rough)), rough }
-    }
-
-    /// The cells.
-    pub fn cells(&self) -> &Cells {
-        &self.cells
-    }
-
-    /// The prior on each parameter's population law, by the parameter's name.
-    pub fn priors(&self) -> serde_json::Value {
-        let names = self.model.parameters.iter().map(|parameter| parameter.name());
-        names.zip(&self.model.hyperpriors).map(|(name, prior)| (name, serde_json::json!(prior))).collect()
-    }
-
-    /// The work of one pass over the fewest walkers that a GPU would speed up, for [`Device::open`].
-    pub fn operations(&self) -> usize {
-        match self.model.options.method {
-            Method::Marginal => {
-                self.cells.traces().cells() * FEWEST_WALKERS * self.score(Method::Marginal).needs().operations
-            }
-            // The count updates take most of the time, and stay on the CPU.
-            Method::Gibbs => 0,
-        }
-    }
-
-    /// The walkers that a fit would use.
-    pub fn layout(&self, device: &Device, settings: &Settings) -> Result<Layout> {
-        let filling =
-            (GPU_THREADS / self.cells.traces().cells()).next_multiple_of(FEWEST_WALKERS).min(MOST_GPU_WALKERS);
-        settings.layout(FEWEST_WALKERS, if device.is_hardware_gpu() { filling } else { FEWEST_WALKERS })
-    }
-
-    /// The WGSL of every kernel of a fit.
-    pub fn shaders(&self, settings: &Settings) -> Result<String> {
-        let device = Device::cpu();
-        let mut sampler = Sampler::new(self, &device, self.layout(&device, settings)?, settings.seed)?;
-        if let Some(score) = self.score_given_counts() {
-            sampler.start_sampling_counts(score)?;
-        }
-        Ok(sampler.swarm.shaders())
-    }
-
-    /// For benchmarks: warmed-up walkers, and a pass of each kernel over them, by name.
-    ///
-    /// Each pass ends in a sum, so that a GPU has finished when it returns. `tally` is that sum alone.
-    pub fn kernel_passes(&self, device: &Device) -> Result<(Swarm, Vec<Pass>)> {
-        let settings = Settings::with_seed(0);
-        let mut sampler = Sampler::new(self, device, self.layout(device, &settings)?, settings.seed)?;
-        sampler.warm_up(&mut Run::begin(settings, &|_| ()), None)?;
-        let passes = sampler.passes();
-        Ok((sampler.swarm, passes))
-    }
-
     /// Warms up and samples, telling `listener` how it goes.
     pub fn fit(&self, device: &Device, settings: Settings, listener: &(dyn Fn(Progress) + Sync)) -> Result<CellsFit> {
         // From inside the pool, handing out a pass takes a microsecond instead of tens.
@@ -99,55 +40,102 @@ impl CellsJob {
             let mut run = Run::begin(settings, listener);
             let layout = self.layout(device, &settings)?;
             let mut sampler = Sampler::new(self, device, layout, settings.seed)?;
-            sampler.warm_up(&mut run, self.score_given_counts())?;
+            sampler.warm_up(&mut run)?;
 
-            let estimates = CellEstimates::new(&self.model, self.cells.death_rates(), layout, settings.ess);
-            let mut chain = Recording { sampler, estimates };
-            let quantities = self.quantities();
+            let (reported, judged) = (self.reported(), self.judged_cells());
+            let of_cell = |&(cell, axis): &(usize, usize)| {
+                let name =
+                    format!("the {} of {}", self.model.parameters[axis].name(), self.cells.traces().names()[cell]);
+                Quantity { name, unit: String::new() }
+            };
+            let quantities: Vec<_> =
+                reported.iter().map(|&one| self.quantity(one)).chain(judged.iter().map(of_cell)).collect();
             let draws = Draws::new(layout, quantities.len());
-            Ok(CellsFit { posterior: run.sample(&mut chain, quantities, draws)?, cells: chain.estimates })
+            let reported_draws = (!judged.is_empty()).then(|| Draws::new(layout, reported.len()));
+            let estimates = CellEstimates::new(self, layout, settings.ess);
+            let mut chain = Recording { sampler, estimates, reported, judged, reported_draws };
+            let mut posterior = run.sample(&mut chain, quantities, draws)?;
+            if let Some(draws) = chain.reported_draws {
+                posterior.quantities.truncate(chain.reported.len());
+                (posterior.summaries, posterior.draws) = (summarize(&draws.series()), draws);
+            }
+            Ok(CellsFit { posterior, cells: chain.estimates })
         })
     }
 
-    pub(super) fn score(&self, method: Method) -> Score {
-        let traces = self.cells.traces();
-        Score { model: self.model.clone(), method, intervals: traces.frames() / traces.cells() - 1 }
+    pub(super) fn reported(&self) -> Vec<Reported> {
+        let (knobs, laws) =
+            Axis::all(&self.model).into_iter().partition::<Vec<_>, _>(|axis| matches!(axis, Axis::Knob(_)));
+        let fits_scale = self.model.imaging.iter().flat_map(Imaging::free).any(|knob| knob == Knob::Scale);
+        (laws.into_iter().map(Reported::Shared))
+            .chain([Reported::AverageBirth, Reported::AverageDelay])
+            .chain(fits_scale.then_some(Reported::SignalRate))
+            .chain(knobs.into_iter().map(Reported::Shared))
+            .collect()
     }
 
-    fn score_given_counts(&self) -> Option<Score> {
-        (self.model.options.method == Method::Gibbs).then(|| self.score(Method::Gibbs))
+    /// The cells and axes that the stop rule judges besides.
+    fn judged_cells(&self) -> Vec<(usize, usize)> {
+        let cells = if self.model.options.pooling == Pooling::None { self.cells.traces().cells() } else { 0 };
+        let axes = |cell| (0..self.model.parameters.len()).map(move |axis| (cell, axis));
+        (0..cells).step_by(cells.div_ceil(JUDGED_CELLS).max(1)).flat_map(axes).collect()
     }
 
-    /// What [`reported_values`] gives.
-    fn quantities(&self) -> Vec<Quantity> {
-        let time_unit = self.cells.traces().time_unit();
-        let of_law = |parameter: &Parameter| {
-            let name = parameter.name();
-            [(format!("{name}_mean"), parameter.unit(time_unit)), (format!("{name}_cv"), String::new())]
+    fn quantity(&self, reported: Reported) -> Quantity {
+        let (time_unit, parameters) = (self.cells.traces().time_unit(), &self.model.parameters);
+        let (name, unit) = match reported {
+            Reported::Shared(Axis::Mean(law)) => {
+                (format!("{}_mean", parameters[law].name()), parameters[law].unit(time_unit))
+            }
+            Reported::Shared(Axis::Cv(law)) => (format!("{}_cv", parameters[law].name()), String::new()),
+            Reported::Shared(Axis::Knob(knob)) => (knob.name().into(), knob.unit().into()),
+            Reported::SignalRate => ("cells_signal_rate_average".into(), format!("signal/{time_unit}")),
+            Reported::AverageBirth => ("cells_birth_average".into(), Parameter::Birth.unit(time_unit)),
+            Reported::AverageDelay => ("cells_delay_average".into(), Parameter::Delay.unit(time_unit)),
         };
-        let averages = [Parameter::Birth, Parameter::Delay]
-            .map(|parameter| (format!("cells_{}_average", parameter.name()), parameter.unit(time_unit)));
-        let all = self.model.parameters.iter().flat_map(of_law).chain(averages);
-        all.map(|(name, unit)| Quantity { name, unit }).collect()
+        Quantity { name, unit }
     }
-}
 
-fn reported_values(population: &Population) -> Vec<f64> {
-    let averages = [population.totals[BIRTH].ln_average.exp(), population.average_delay];
-    population.point().iter().map(|logarithm| logarithm.exp()).chain(averages).collect()
+    fn value(&self, reported: Reported, Population { shared, totals, average_delay, .. }: &Population) -> f64 {
+        match reported {
+            Reported::Shared(Axis::Mean(law)) => {
+                (shared.laws[law].ln_mean - self.model.parameters[law].ln_unit(shared.ln_scale())).exp()
+            }
+            Reported::Shared(Axis::Cv(law)) => shared.laws[law].ln_cv.exp(),
+            Reported::Shared(Axis::Knob(knob)) => knob.value(&shared.knobs),
+            Reported::SignalRate => totals[BIRTH].ln_average.exp(),
+            Reported::AverageBirth => (totals[BIRTH].ln_average - shared.ln_scale()).exp(),
+            Reported::AverageDelay => *average_delay,
+        }
+    }
 }
 
 /// A warmed-up sampler whose sweeps are kept.
-struct Recording {
-    sampler: Sampler,
+struct Recording<'a> {
+    sampler: Sampler<'a>,
     estimates: CellEstimates,
+    reported: Vec<Reported>,
+    judged: Vec<(usize, usize)>,
+    /// The reported quantities alone, where the run's own draws also hold judged cells.
+    reported_draws: Option<Draws>,
 }
 
-impl Chain for Recording {
+impl Chain for Recording<'_> {
     fn advance(&mut self, _: usize, draws: &mut Draws) -> Result<()> {
-        self.sampler.sweep(TUNED_MOVES[draws.steps() % TUNED_MOVES.len()])?;
-        let values: Vec<_> = self.sampler.populations.iter().map(reported_values).collect();
-        draws.push(|quantity, walker| values[walker][quantity]);
-        self.estimates.record(|| self.sampler.swarm.records())
+        let moves = self.sampler.tuned_moves();
+        self.sampler.sweep(moves[draws.steps() % moves.len()], |_, _| ())?;
+        let Sampler { job, swarm, populations, .. } = &mut self.sampler;
+        let reported = |quantity: usize, walker: usize| job.value(self.reported[quantity], &populations[walker]);
+        if let Some(reported_draws) = &mut self.reported_draws {
+            reported_draws.push(reported);
+            let memory = swarm.records()?;
+            draws.push(|quantity, walker| match quantity.checked_sub(self.reported.len()) {
+                None => reported(quantity, walker),
+                Some(index) => f64::from(memory.get(self.judged[index].0, walker, self.judged[index].1)),
+            });
+        } else {
+            draws.push(reported);
+        }
+        self.estimates.record(populations, || swarm.records())
     }
 }

@@ -3,8 +3,9 @@
 //! With a walker's laws, the guide gives a normal approximation of the cell's conditional law.
 //! Metropolis–Hastings corrects for its error, so a poor guide costs speed and never accuracy.
 
-use super::kernels::{Globals, Laws};
-use super::model::MAX_PARAMETERS;
+use super::Pooling;
+use super::kernels::{Globals, Which};
+use super::model::{MAX_PARAMETERS, Model};
 use super::population::LawOnDevice;
 use crate::ensemble::Record;
 use crate::ensemble::moves::Move;
@@ -16,9 +17,15 @@ use crate::math::random::normals;
 #[derive(Clone, Copy)]
 pub(super) struct GuideTable {
     pub dimensions: usize,
+    pub drifts: usize,
 }
 
 impl GuideTable {
+    #[inline(always)]
+    pub fn of(model: &Model) -> Self {
+        Self { dimensions: model.parameters.len(), drifts: Globals::of(model).drifts }
+    }
+
     /// The point about which the fit is expanded.
     pub fn centre(self, axis: usize) -> usize {
         axis
@@ -33,8 +40,13 @@ impl GuideTable {
         2 * self.dimensions + row * (row + 1) / 2 + column
     }
 
+    /// The first of a coordinate's responses: how far it follows each of the [`Globals`]' drifts.
+    pub fn responses(self, axis: usize) -> usize {
+        self.curvature(self.dimensions, 0) + axis * self.drifts
+    }
+
     pub fn entries(self) -> usize {
-        self.curvature(self.dimensions, 0)
+        self.responses(self.dimensions)
     }
 }
 
@@ -52,16 +64,18 @@ struct Conditional<R> {
 }
 
 impl<R: Real> Conditional<R> {
-    /// The approximation for the walker's cell under these `laws`.
+    /// The approximation for the walker's cell under one of its shared states.
     #[inline(always)]
-    fn new<W: Walker<Real = R>>(walker: &W, record: Record, laws: Laws) -> Self {
-        let dimensions = record.dimensions;
-        let (table, zeros) = (GuideTable { dimensions }, [walker.constant(0.0); MAX_PARAMETERS]);
+    fn new<W: Walker<Real = R>>(walker: &W, model: &Model, which: Which) -> Self {
+        let (table, globals, dimensions) = (GuideTable::of(model), Globals::of(model), model.parameters.len());
+        let zeros = [walker.constant(0.0); MAX_PARAMETERS];
         let mut law = Self { dimensions, mean: zeros, factor: [zeros; MAX_PARAMETERS] };
-        for step in 0..NEWTON_STEPS {
+        // With no population, the first expansion is the prior's own normal picture.
+        let steps = if model.options.pooling == Pooling::None { 1 } else { NEWTON_STEPS };
+        for step in 0..steps {
             let mut solved = zeros;
             for row in 0..dimensions {
-                let LawOnDevice { shape, ln_mean } = Globals(record).law(walker, laws, row);
+                let LawOnDevice { shape, ln_mean } = globals.law(walker, which, row);
                 // The gamma density's curvature, averaged over the approximation so far.
                 let (about, pull) = if step == 0 {
                     (ln_mean, shape)
@@ -89,6 +103,15 @@ impl<R: Real> Conditional<R> {
             for (row, mean) in law.mean[..dimensions].iter_mut().enumerate() {
                 *mean = walker.table(table.centre(row)) + offset[row];
             }
+        }
+        for row in 0..if table.drifts > 0 { dimensions } else { 0 } {
+            let shift = zeros[0].plus_sum(
+                table.drifts.into(),
+                #[inline(always)]
+                |drift| walker.table(drift + table.responses(row)) * globals.drift(walker, which, drift),
+            );
+            // The responses are linear, and hold only nearby.
+            law.mean[row] = law.mean[row] + shift.within(1.0);
         }
         law
     }
@@ -130,8 +153,9 @@ impl<R: Real> Conditional<R> {
 
 /// Proposes a fresh point from a Student law with the conditional's centre and shape.
 ///
-/// Its heavy tails also bring back any walker that is stranded far out.
-pub(super) struct GuidedDraw;
+/// Its heavy tails also bring back any walker that is stranded far out. With an argument of 0, the
+/// draw is shrunk and taken as a step from the current point, which suits a curved ridge.
+pub(super) struct GuidedDraw(pub Model);
 
 impl Move for GuidedDraw {
     #[inline(always)]
@@ -141,12 +165,13 @@ impl Move for GuidedDraw {
         let [a, b, c, d] = walker.uniforms(0);
         let widening = ((a * b * c * d).ln().at_most(-1e-6) * (-2.0 / DEGREES_OF_FREEDOM)).sqrt().recip();
 
-        let conditional = Conditional::new(walker, record, Laws::Current);
+        let conditional = Conditional::new(walker, &self.0, Which::Current);
+        let (is_step, step) = (walker.argument().below(0.5), (a * -2.5).exp());
         let old = conditional.standardized_position(walker);
         let mut new = old;
         for (draw, coordinates) in new[..record.dimensions].chunks_mut(4).enumerate() {
             for (coordinate, normal) in coordinates.iter_mut().zip(&normals(walker.uniforms(1 + draw))) {
-                *coordinate = *normal * widening;
+                *coordinate = W::Real::select(is_step, normal.mul_add(step, *coordinate), *normal * widening);
             }
         }
         conditional.propose(walker, record, new);
@@ -155,18 +180,24 @@ impl Move for GuidedDraw {
         for axis in 0..record.dimensions {
             (old_reach, new_reach) = (old_reach + old[axis].square(), new_reach + new[axis].square());
         }
-        (new_reach / old_reach).ln() * ((DEGREES_OF_FREEDOM + record.dimensions as f64) / 2.0)
+        ((new_reach / old_reach).ln() * ((DEGREES_OF_FREEDOM + record.dimensions as f64) / 2.0)).only_if(!is_step)
     }
 }
 
-/// Carries a cell along to the proposed laws, keeping its standardized position.
-pub(super) struct Carry;
+/// Carries a cell along to the proposed shared state, keeping its standardized position.
+pub(super) struct Carry(pub Model);
 
 impl Move for Carry {
     #[inline(always)]
     fn propose<W: Walker>(&self, walker: &mut W, record: Record) -> W::Real {
-        let from = Conditional::new(walker, record, Laws::Current);
-        let to = Conditional::new(walker, record, Laws::Proposed);
+        if self.0.options.pooling == Pooling::Complete {
+            for axis in 0..record.dimensions {
+                walker.set(record.proposal() + axis, Globals::of(&self.0).law(walker, Which::Proposed, axis).ln_mean);
+            }
+            return walker.constant(0.0);
+        }
+        let from = Conditional::new(walker, &self.0, Which::Current);
+        let to = Conditional::new(walker, &self.0, Which::Proposed);
         let standard = from.standardized_position(walker);
         to.propose(walker, record, standard);
         let mut jacobian = walker.constant(1.0);

@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::guide::GuideTable;
+use super::model::Model;
 use super::population::{Law, LawOnDevice};
 use crate::ensemble::{Gaussian, Record};
 use crate::kernel::Memory;
@@ -18,6 +19,8 @@ const STRAGGLER_NATS: f64 = 12.0;
 /// States of all cells, gathered from a few sweeps.
 pub(super) struct Observations {
     record: Record,
+    /// The row at which the state of interest starts.
+    first_row: usize,
     cells: usize,
     walkers: Vec<usize>,
     /// Each by cell, walker and row of the state.
@@ -26,9 +29,9 @@ pub(super) struct Observations {
 }
 
 impl Observations {
-    pub fn new(record: Record, cells: usize, walkers: usize) -> Self {
+    pub fn new(record: Record, first_row: usize, cells: usize, walkers: usize) -> Self {
         let walkers = (0..walkers).step_by(walkers.div_ceil(ENOUGH_POINTS)).collect();
-        Self { record, cells, walkers, sweeps: Vec::new(), laws: Vec::new() }
+        Self { record, first_row, cells, walkers, sweeps: Vec::new(), laws: Vec::new() }
     }
 
     /// How many sweeps are worth gathering.
@@ -39,37 +42,43 @@ impl Observations {
 
     /// Gathers the current sweep, in which each walker has these `laws`.
     pub fn gather(&mut self, memory: &Memory, laws: impl Fn(usize) -> Vec<Law>) {
-        self.sweeps.push(memory.gather(&self.walkers, self.record.proposal()));
+        let rows = self.first_row + self.record.proposal();
+        let mut values = memory.gather(&self.walkers, rows);
+        if self.first_row > 0 {
+            values = values.chunks(rows).flat_map(|record| &record[self.first_row..]).copied().collect();
+        }
+        self.sweeps.push(values);
         self.laws.extend(self.walkers.iter().map(|&walker| laws(walker)));
     }
 
     /// Fits all guides into `tables`. Returns the share of cells whose walkers are still on their way.
-    pub fn fit(&self, tables: &mut [f32]) -> f64 {
-        let table = GuideTable { dimensions: self.record.dimensions };
+    pub fn fit(&self, model: &Model, tables: &mut [f32]) -> f64 {
+        let table = GuideTable::of(model);
         let on_device = |law: &Law| LawOnDevice { shape: law.shape(), ln_mean: law.ln_mean };
         let laws: Vec<Vec<_>> = self.laws.iter().map(|laws| laws.iter().map(on_device).collect()).collect();
         let (rows, walkers) = (self.record.proposal(), self.walkers.len());
         let unsettled = tables.par_chunks_mut(table.entries()).enumerate().filter_map(|(cell, guide)| {
             let values = self.sweeps.iter().flat_map(|sweep| &sweep[cell * walkers * rows..][..walkers * rows]);
             let states = DMatrix::from_iterator(rows, laws.len(), values.map(|&value| f64::from(value)));
-            (!fit_cell(&states, &laws, table, guide)).then_some(())
+            (!fit_cell(&states, &laws, model, guide)).then_some(())
         });
         unsettled.count() as f64 / self.cells as f64
     }
 }
 
 /// Fits one guide to `states`, a column each. Returns whether they look like draws from the posterior.
-fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], table: GuideTable, guide: &mut [f32]) -> bool {
-    let dimensions = table.dimensions;
+fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], model: &Model, guide: &mut [f32]) -> bool {
+    let (table, dimensions) = (GuideTable::of(model), model.parameters.len());
     let log_posteriors: Vec<f64> = (states.column_iter().zip(laws))
         .map(|(state, laws)| {
-            state[dimensions] + laws.iter().zip(&state).map(|(law, &x)| law.log_density(x)).sum::<f64>()
+            state[dimensions] + (0..dimensions).map(|axis| model.cell_prior(axis, laws[axis], state[axis])).sum::<f64>()
         })
         .collect();
     let mut ranked = log_posteriors.clone();
     ranked.sort_unstable_by(|one, other| other.total_cmp(one));
     let (best, median) = (ranked[0], ranked[ranked.len() / 2]);
-    let cutoff = best - STRAGGLER_NATS.max(2.0 * (best - median));
+    let reach = STRAGGLER_NATS + dimensions.saturating_sub(3) as f64;
+    let cutoff = best - reach.max(2.0 * (best - median));
     let kept: Vec<usize> = (0..ranked.len()).filter(|&point| log_posteriors[point] >= cutoff).collect();
     let states = states.select_columns(&kept);
 
@@ -83,7 +92,7 @@ fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], table: GuideT
             guide[table.curvature(row, column)] = curvature[(row, column)] as f32;
         }
     }
-    best - ranked[ranked.len() * 7 / 8] < STRAGGLER_NATS
+    best - ranked[ranked.len() * 7 / 8] < reach
 }
 
 /// The gradient and the curvature, made concave, of the least-squares quadratic about the cloud's mean.

@@ -1,26 +1,42 @@
 //! The delayed birth–death model of a cell population (Cortez, Hong, Choi, Kim and Josić).
 //!
-//! A walker is a whole state: the population laws, held on the CPU, and a record per cell, held
-//! on the device. Given a walker's laws its cells are independent, so each cell is a block.
+//! A walker is a whole state: the population laws and the imaging, held on the CPU, and a record
+//! per cell, held on the device. Given the former its cells are independent, so each cell is a block.
 
+pub mod analysis;
 mod counts;
 mod data;
 pub mod delay;
 mod estimates;
+mod filter;
 mod fit;
+mod forecast;
 mod guide;
 mod guide_fit;
+mod imaging;
+mod job;
+mod joint;
 mod kernels;
 mod likelihood;
+mod looks_exact;
 mod model;
+mod options;
+pub mod paper;
 mod population;
+mod priors;
+pub mod production;
+mod settle;
+mod shared;
 mod simulate;
 mod start;
+mod survey;
 mod sweep;
+mod trade;
 mod warm_up;
 
 pub use data::Cells;
 pub use estimates::CellEstimates;
-pub use fit::{CellsFit, CellsJob};
-pub use model::{Likelihood, Method, Observation, Options, Prior};
-pub use simulate::{CellTruth, DelayLaw, Simulated, Simulation, Variation};
+pub use fit::CellsFit;
+pub use job::CellsJob;
+pub use options::{Course, DelayLaw, Extra, Likelihood, Method, Observation, Options, Pooling, Prior, Setting};
+pub use simulate::{CellTruth, Microscope, Simulated, SimulatedDelay, Simulation, Variation};

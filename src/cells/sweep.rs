@@ -1,70 +1,51 @@
-//! One Gibbs sweep: the laws given the cells, laws and cells together, then the cells given the laws.
+//! One Gibbs sweep: the laws given the cells, the joint moves, then the cells given all that they share.
 
-use nalgebra::DVector;
 use rand::RngExt;
 use rand_distr::Exp1;
 use rayon::prelude::*;
 
-use super::CellsJob;
-use super::counts::{StartCounts, UpdateCounts};
+use super::counts::UpdateCounts;
 use super::guide::{Carry, GuideTable, GuidedDraw};
-use super::kernels::{AcceptEach, AdoptAll, Globals, Laws, Tally};
-use super::likelihood::Score;
-use super::model::{Method, Model};
+use super::joint::{GainLaw, JointMove};
+use super::kernels::{AcceptEach, AdoptAll, Globals, Tally, Which};
+use super::likelihood::{ScoreCounts, ScoreReadings};
+use super::model::{Model, Parameter};
 use super::population::{Law, Totals};
-use super::start;
+use super::shared::{Population, Shared};
+use super::trade::Trade;
+use super::{CellsJob, Method, Pooling, start};
 use crate::backend::{Device, KernelId, Launch, Pass, Swarm};
-use crate::ensemble::Gaussian;
 use crate::ensemble::moves::{DifferentialEvolution, Propose, Stretch};
 use crate::error::Result;
-use crate::kernel::{Half, Kernel, Layout, Needs, Shape, Sums};
-use crate::math::random::{Purpose, Seed};
+use crate::kernel::{Half, Kernel, Layout, Shape, Sums};
+use crate::math::median;
+use crate::math::random::{Purpose, Seed, Stream};
 
 /// How a sweep moves each cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CellMove {
     Guided,
+    GuidedStep,
     DifferentialEvolution,
     Stretch,
+    /// Only for a model with an onset.
+    Trade,
 }
 
-/// The proposal of new laws that carry all cells along.
-///
-/// Where single cells say little about a parameter they pin its law and are pinned by it, and
-/// alternating between the two crawls.
-#[derive(Clone, Debug)]
-pub(super) struct JointMove {
-    /// The posterior of the laws, as warm-up saw it.
-    pub fitted: Gaussian,
-    pub step: f64,
+/// How cells follow a proposed shared state.
+#[derive(Clone, Copy)]
+enum Mover {
+    Carry,
+    Trade(KernelId),
 }
 
-/// The part of a walker that lives on the CPU.
-#[derive(Clone, Debug)]
-pub(super) struct Population {
-    pub laws: Vec<Law>,
-    pub totals: Vec<Totals>,
-    pub average_delay: f64,
-}
-
-impl Population {
-    /// The laws as one point: the log mean and log cv of each in turn.
-    pub fn point(&self) -> DVector<f64> {
-        DVector::from_iterator(2 * self.laws.len(), self.laws.iter().flat_map(|law| [law.ln_mean, law.ln_cv]))
-    }
-}
-
-/// A walker's proposed laws, and the level that their log ratio must pass.
-struct Offer {
-    laws: Vec<Law>,
-    threshold: f64,
-}
-
+#[derive(Clone, Copy)]
 struct Kernels {
     stretch: KernelId,
     differential_evolution: KernelId,
     guided: KernelId,
     carry: KernelId,
+    trade: Option<KernelId>,
     score: KernelId,
     accept_each: KernelId,
     adopt_all: KernelId,
@@ -73,215 +54,301 @@ struct Kernels {
 }
 
 /// All walkers, and the steps that move them.
-pub(super) struct Sampler {
-    pub model: Model,
+pub(super) struct Sampler<'a> {
+    pub job: &'a CellsJob,
+    pub model: &'a Model,
     pub swarm: Swarm,
     pub populations: Vec<Population>,
-    pub joint_move: Option<JointMove>,
+    /// The joint move of every sweep, then those that take turns.
+    pub law_move: Option<JointMove>,
+    pub imaging_moves: Vec<JointMove>,
+    pub gain_law: Option<GainLaw>,
+    /// The imaging at which the guides were fitted.
+    pub reference: Shared,
     pub cells: usize,
+    pub sweeps: usize,
     kernels: Kernels,
-    score_needs: Needs,
+    /// Launches that must run before the records are next used.
+    pending: Vec<Launch>,
     samples_counts: bool,
     seed: Seed,
-    sweeps: u64,
+    rounds: u64,
 }
 
-impl Sampler {
+impl<'a> Sampler<'a> {
     /// Walkers at their starting points, with the counts summed out.
-    pub fn new(job: &CellsJob, device: &Device, layout: Layout, seed: Seed) -> Result<Self> {
-        let (model, traces) = (job.model.clone(), job.cells.traces());
-        let record = model.record();
-        let count_rows = if model.options.method == Method::Gibbs { traces.most_frames() - 1 } else { 0 };
-        let tally = |laws| Tally(model.clone(), laws);
+    pub fn new(job: &'a CellsJob, device: &Device, layout: Layout, seed: Seed) -> Result<Self> {
+        let (model, traces) = (&job.model, job.cells.traces());
+        let (record, needs) = (model.record(), job.score_needs());
+        let count_rows = if model.options.method == Method::Gibbs { traces.most_frames() } else { 0 };
+        let tally = |which| Tally(model.clone(), which);
         let shape = Shape {
             layout,
             rows: record.rows() + count_rows,
-            globals: Globals(record).rows(),
-            table: GuideTable { dimensions: record.dimensions }.entries(),
-            sums: tally(Laws::Current).needs().sums,
+            globals: Globals::of(model).rows(),
+            table: GuideTable::of(model).entries(),
+            sums: tally(Which::Current).needs().sums,
         };
-        let mut swarm = Swarm::new(device, shape, job.cells.block_data(), seed)?;
-        start::scatter(swarm.records_mut()?, &model, &job.rough, seed);
+        let mut swarm = Swarm::new(device, shape, job.cells.block_data(model), seed)?;
+        start::scatter(swarm.records_mut()?, model, &job.rough, seed);
 
-        let score = job.score(Method::Marginal);
-        let score_needs = score.needs();
         let kernels = Kernels {
             stretch: swarm.load(Propose(Stretch, record)),
             differential_evolution: swarm.load(Propose(DifferentialEvolution, record)),
-            guided: swarm.load(Propose(GuidedDraw, record)),
-            carry: swarm.load(Propose(Carry, record)),
-            score: swarm.load(score),
-            accept_each: swarm.load(AcceptEach(record)),
-            adopt_all: swarm.load(AdoptAll(record)),
-            tally: swarm.load(tally(Laws::Current)),
-            tally_proposed: swarm.load(tally(Laws::Proposed)),
+            guided: swarm.load(Propose(GuidedDraw(model.clone()), record)),
+            carry: swarm.load(Propose(Carry(model.clone()), record)),
+            trade: model
+                .axis(Parameter::Onset)
+                .map(|onset| swarm.load(Propose(Trade { model: model.clone(), onset }, record))),
+            score: match &model.imaging {
+                Some(imaging) => swarm.load(ScoreReadings { model: model.clone(), peak: imaging.peak, needs }),
+                None => swarm.load(ScoreCounts { model: model.clone(), method: Method::Marginal, needs }),
+            },
+            accept_each: swarm.load(AcceptEach(model.clone())),
+            adopt_all: swarm.load(AdoptAll(model.clone())),
+            tally: swarm.load(tally(Which::Current)),
+            tally_proposed: swarm.load(tally(Which::Proposed)),
         };
-        let typical = start::Rough::typical(&job.rough).kinetics();
-        let laws = model.parameters.iter().map(|&one| Law { ln_mean: typical.coordinate(one), ln_cv: 0.0 }).collect();
-        let population = Population { laws, totals: Vec::new(), average_delay: 0.0 };
+        let shared = Shared::start(model);
+        let population =
+            Population { shared: shared.clone(), totals: Vec::new(), average_delay: 0.0, log_likelihood: 0.0 };
         let mut sampler = Self {
+            job,
             model,
             swarm,
             populations: vec![population; layout.walkers()],
-            joint_move: None,
+            law_move: None,
+            imaging_moves: Vec::new(),
+            gain_law: None,
+            reference: shared,
             cells: traces.cells(),
+            sweeps: 0,
             kernels,
-            score_needs,
+            pending: Vec::new(),
             samples_counts: false,
             seed,
-            sweeps: 0,
+            rounds: 0,
         };
-        sampler.run_and_tally(sampler.adopt_proposals())?;
-        for population in &mut sampler.populations {
-            population.laws = population.totals.iter().map(|totals| totals.matching_law()).collect();
+        sampler.adopt_proposals();
+        sampler.run_and_tally()?;
+        if model.options.pooling != Pooling::None {
+            for Population { shared, totals, .. } in &mut sampler.populations {
+                shared.laws = totals.iter().map(|totals| totals.matching_law()).collect();
+            }
         }
         Ok(sampler)
     }
 
     /// From now on, samples the reaction counts and scores cells given them.
-    pub fn start_sampling_counts(&mut self, score: Score) -> Result<()> {
-        self.swarm.run_on_cpu(&StartCounts(self.model.clone()), self.score_needs)?;
-        self.kernels.score = self.swarm.load(score);
+    pub fn start_sampling_counts(&mut self) -> Result<()> {
+        let needs = self.job.score_needs();
+        self.kernels.score = self.swarm.load(ScoreCounts { model: self.model.clone(), method: Method::Gibbs, needs });
         self.samples_counts = true;
-        self.move_cells(Vec::new(), CellMove::Guided)
+        self.move_cells(CellMove::Guided, true)
     }
 
-    /// Takes one sweep. Returns the share of walkers that accepted the joint move.
-    pub fn sweep(&mut self, cell_move: CellMove) -> Result<f64> {
+    /// A stream for each walker that no other call gives.
+    pub fn streams(&mut self) -> impl Fn(usize) -> Stream + Sync + use<> {
+        self.rounds += 1;
+        let (seed, round) = (self.seed, self.rounds);
+        move |walker| seed.stream(Purpose::Population, round, walker)
+    }
+
+    /// Takes one sweep. After each joint move, `tune` gets it and the share of walkers that accepted.
+    pub fn sweep(&mut self, cell_move: CellMove, tune: impl Fn(&mut JointMove, f64)) -> Result<()> {
         self.sweeps += 1;
-        let offers = self.update_laws();
-        let (mut pending, mut accepted) = (Vec::new(), 0);
-        if !offers.is_empty() {
-            accepted = self.judge(offers)?;
-            pending.push(self.kernels.adopt_all.on(Half::Both));
+        let (model, streams) = (self.model, self.streams());
+        let imaging = model.imaging.as_ref().filter(|_| !self.imaging_moves.is_empty());
+        self.populations.par_iter_mut().enumerate().with_min_len(8).for_each(|(walker, population)| {
+            let random = &mut streams(walker);
+            population.shared.update_laws(model, &population.totals, random);
+            imaging.inspect(|imaging| population.shared.update_frame_noise(imaging, random));
+        });
+
+        let (mut law_move, mut imaging_moves) = (self.law_move.take(), std::mem::take(&mut self.imaging_moves));
+        let turn = self.sweeps % imaging_moves.len().max(1);
+        for joint in law_move.iter_mut().chain(imaging_moves.get_mut(turn)) {
+            let gain_law = self.gain_law.take();
+            let acceptance =
+                self.try_states(|walker, all, random| joint.propose(&all[walker].shared, gain_law.as_ref(), random))?;
+            self.gain_law = gain_law;
+            tune(joint, acceptance);
         }
-        self.move_cells(pending, cell_move)?;
-        Ok(accepted as f64 / self.populations.len() as f64)
+        (self.law_move, self.imaging_moves) = (law_move, imaging_moves);
+        self.trade_onsets()?;
+        self.move_cells(cell_move, false)
     }
 
-    /// Redraws each walker's laws given its cells, and draws its offer for the joint move.
-    fn update_laws(&mut self) -> Vec<Offer> {
-        let (hyperpriors, joint_move, seed, sweeps) =
-            (&self.model.hyperpriors, &self.joint_move, self.seed, self.sweeps);
-        let update = |(walker, population): (usize, &mut Population)| {
-            let random = &mut seed.stream(Purpose::Population, sweeps, walker);
-            let mut log_posterior = 0.0;
-            for ((law, &totals), hyperprior) in population.laws.iter_mut().zip(&population.totals).zip(hyperpriors) {
-                *law = hyperprior.update(*law, totals, random);
-                log_posterior += hyperprior.log_posterior(*law, totals);
-            }
-            let JointMove { fitted, step } = joint_move.as_ref()?;
-            let (point, log_factor) = fitted.step_from(&population.point(), *step, random);
-            Some(Offer {
-                laws: point.as_slice().chunks(2).map(|pair| Law { ln_mean: pair[0], ln_cv: pair[1] }).collect(),
-                threshold: log_posterior - log_factor - random.sample::<f64, _>(Exp1),
-            })
+    /// Trades all onsets against the delays at once, by a factor of about the size that the cells can bear.
+    fn trade_onsets(&mut self) -> Result<()> {
+        let Some((onset, trade)) = self.model.axis(Parameter::Onset).zip(self.kernels.trade) else { return Ok(()) };
+        if self.model.options.pooling == Pooling::Hierarchical {
+            let reach = 2.0 / (self.cells as f64).sqrt();
+            self.try_states_by(Mover::Trade(trade), |walker, all, random| {
+                let mut state = all[walker].shared.clone();
+                state.laws[onset].ln_mean += reach * random.random_range(-1.0..1.0) * random.random_range(0.05..1.0);
+                (state, 0.0)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Offers each walker the state and log Hastings factor from `propose`. Returns the share that accept.
+    pub fn try_states(
+        &mut self,
+        propose: impl Fn(usize, &[Population], &mut Stream) -> (Shared, f64) + Sync,
+    ) -> Result<f64> {
+        self.try_states_by(Mover::Carry, propose)
+    }
+
+    fn try_states_by(
+        &mut self,
+        mover: Mover,
+        propose: impl Fn(usize, &[Population], &mut Stream) -> (Shared, f64) + Sync,
+    ) -> Result<f64> {
+        let (streams, all, model) = (self.streams(), &self.populations, self.model);
+        let offer = |walker: usize| {
+            let (random, Population { shared, totals, .. }) = (&mut streams(walker), &all[walker]);
+            let (state, log_factor) = propose(walker, all, random);
+            (state, shared.log_density(model, totals) - log_factor - random.sample::<f64, _>(Exp1))
         };
-        self.populations.par_iter_mut().enumerate().with_min_len(8).filter_map(update).collect()
-    }
-
-    /// Carries every cell to its walker's offered laws, and accepts or rejects each walker as a whole.
-    fn judge(&mut self, offers: Vec<Offer>) -> Result<usize> {
-        self.send_current_laws();
-        for (walker, offer) in offers.iter().enumerate() {
-            send_laws(&mut self.swarm, &self.model, walker, Laws::Proposed, &offer.laws);
-        }
-        let Kernels { carry, score, tally_proposed, .. } = self.kernels;
-        let sums = self.swarm.run(&[carry, score, tally_proposed].map(|kernel| kernel.on(Half::Both)))?;
+        let (states, thresholds): (Vec<_>, Vec<_>) = (0..all.len()).into_par_iter().with_min_len(8).map(offer).unzip();
+        let sums = self.propose_at(mover, &states)?;
 
         let mut accepted = 0;
-        for (walker, Offer { laws, threshold }) in offers.into_iter().enumerate() {
-            let parts = self.model.hyperpriors.iter().zip(&laws).zip(totals(&sums, walker, &laws, self.cells));
-            let log_posterior: f64 =
-                parts.map(|((hyperprior, &law), totals)| hyperprior.log_posterior(law, totals)).sum();
-            let accepts = log_posterior + sums.of(walker)(Tally::LOG_RATIO) > threshold;
-            self.swarm.set_global(walker, Globals(self.model.record()).accepted_row(), f64::from(accepts));
+        for (walker, (mut state, threshold)) in states.into_iter().zip(thresholds).enumerate() {
+            let totals = totals(&sums, walker, &state.laws, self.cells);
+            // A trade changes the spread of the delay and of its shape, so their laws shift as the cells do.
+            for axis in (1..3).filter(|_| matches!(mover, Mover::Trade(_))) {
+                let (law, [old, new]) = (
+                    &mut state.laws[axis],
+                    [&self.populations[walker].totals, &totals].map(|all| all[axis].matching_law()),
+                );
+                *law =
+                    Law { ln_mean: law.ln_mean + new.ln_mean - old.ln_mean, ln_cv: law.ln_cv + new.ln_cv - old.ln_cv };
+            }
+            let log_ratio = state.log_density(model, &totals) + sums.of(walker)(Tally::SCORE) - threshold;
+            let accepts = log_ratio > 0.0 || threshold == f64::NEG_INFINITY;
+            self.swarm.set_global(walker, Globals::of(model).accepted_row(), f64::from(accepts));
             if accepts {
-                self.populations[walker].laws = laws;
+                (self.populations[walker].shared, self.populations[walker].totals) = (state, totals);
                 accepted += 1;
             }
         }
-        Ok(accepted)
+        self.pending.push(self.kernels.adopt_all.on(Half::Both));
+        Ok(f64::from(accepted) / self.populations.len() as f64)
     }
 
-    /// After the `pending` launches, updates the counts if they are sampled, and moves each cell.
-    fn move_cells(&mut self, mut pending: Vec<Launch>, cell_move: CellMove) -> Result<()> {
+    /// Moves all walkers to their `states`, if a typical one's log posterior grows by at least `least`.
+    pub fn adopt_if_better(&mut self, states: Vec<Shared>, least: f64) -> Result<bool> {
+        let sums = self.carry_to(&states)?;
+        let growth = |(walker, (state, old)): (usize, (&Shared, &Population))| {
+            let new = state.log_density(self.model, &totals(&sums, walker, &state.laws, self.cells));
+            (new + sums.of(walker)(Tally::SCORE) - old.shared.log_density(self.model, &old.totals)).max(f64::MIN)
+        };
+        let is_better = median(states.iter().zip(&self.populations).enumerate().map(growth).collect()) >= least;
+        if is_better {
+            self.populations.iter_mut().zip(states).for_each(|(population, state)| population.shared = state);
+            self.pending.push(self.kernels.adopt_all.on(Half::Both).with(1.0));
+            self.run_and_tally()?;
+        }
+        Ok(is_better)
+    }
+
+    /// Carries each walker's cells to its one of the `states`, and scores them there as proposals.
+    pub fn carry_to(&mut self, states: &[Shared]) -> Result<Sums> {
+        self.propose_at(Mover::Carry, states)
+    }
+
+    fn propose_at(&mut self, mover: Mover, states: &[Shared]) -> Result<Sums> {
+        self.send_current();
+        for (walker, state) in states.iter().enumerate() {
+            Globals::send(&mut self.swarm, self.model, walker, Which::Proposed, [state, &self.reference]);
+        }
+        let Kernels { carry, score, tally_proposed, .. } = self.kernels;
+        let propose = if let Mover::Trade(trade) = mover { trade } else { carry };
+        self.pending.extend([propose, score, tally_proposed].map(|kernel| kernel.on(Half::Both)));
+        self.swarm.run(&std::mem::take(&mut self.pending))
+    }
+
+    /// Updates the counts if they are sampled, from scratch if that `starts` here, and moves each cell.
+    fn move_cells(&mut self, cell_move: CellMove, starts: bool) -> Result<()> {
         if self.samples_counts {
-            self.send_current_laws();
-            self.swarm.run(&pending)?;
-            self.swarm.run_on_cpu(&UpdateCounts(self.model.clone()), self.score_needs)?;
-            pending = self.adopt_proposals();
+            self.send_current();
+            self.swarm.run(&std::mem::take(&mut self.pending))?;
+            self.swarm.run_on_cpu(&UpdateCounts { model: self.model.clone(), starts }, self.job.score_needs())?;
+            self.adopt_proposals();
         }
-        let (propose, halves) = self.proposal(cell_move);
-        let Kernels { score, accept_each, .. } = self.kernels;
-        pending
-            .extend(halves.iter().flat_map(|&half| [propose.on(half).with(1.0), score.on(half), accept_each.on(half)]));
-        self.run_and_tally(pending)
+        if self.model.options.pooling != Pooling::Complete {
+            let Kernels { score, accept_each, .. } = self.kernels;
+            for (propose, half) in self.proposals(cell_move) {
+                self.pending.extend([propose, score.on(half), accept_each.on(half)]);
+            }
+        }
+        self.run_and_tally()
     }
 
-    /// A move's kernel, and the walkers that each of its launches takes.
-    fn proposal(&self, cell_move: CellMove) -> (KernelId, &'static [Half]) {
-        match cell_move {
-            CellMove::Guided => (self.kernels.guided, &[Half::Both]),
-            CellMove::DifferentialEvolution => (self.kernels.differential_evolution, &[Half::First, Half::Second]),
-            CellMove::Stretch => (self.kernels.stretch, &[Half::First, Half::Second]),
-        }
+    /// A move's launches, and the walkers that each takes.
+    fn proposals(&self, cell_move: CellMove) -> Vec<(Launch, Half)> {
+        let (kernel, argument, halves) = match cell_move {
+            CellMove::Guided => (self.kernels.guided, 1.0, &[Half::Both][..]),
+            CellMove::GuidedStep => (self.kernels.guided, 0.0, &[Half::Both][..]),
+            CellMove::DifferentialEvolution => {
+                (self.kernels.differential_evolution, 1.0, &[Half::First, Half::Second][..])
+            }
+            CellMove::Trade => (self.kernels.trade.unwrap_or(self.kernels.guided), 1.0, &[Half::Both][..]),
+            CellMove::Stretch => (self.kernels.stretch, 1.0, &[Half::First, Half::Second][..]),
+        };
+        halves.iter().map(|&half| (kernel.on(half).with(argument), half)).collect()
     }
 
     /// See [`CellsJob::kernel_passes`].
     pub fn passes(&self) -> Vec<Pass> {
         let Kernels { score, carry, accept_each, tally, .. } = self.kernels;
-        let whole = |kernel| (kernel, &[Half::Both][..]);
-        let kernels = [
+        let whole = |kernel: KernelId| vec![(kernel.on(Half::Both), Half::Both)];
+        let passes = [
             ("likelihood", whole(score)),
             ("accept", whole(accept_each)),
-            ("guided", self.proposal(CellMove::Guided)),
-            ("stretch", self.proposal(CellMove::Stretch)),
-            ("differential-evolution", self.proposal(CellMove::DifferentialEvolution)),
+            ("guided", self.proposals(CellMove::Guided)),
+            ("stretch", self.proposals(CellMove::Stretch)),
+            ("differential-evolution", self.proposals(CellMove::DifferentialEvolution)),
             ("carry", whole(carry)),
-            ("tally", (tally, &[])),
+            ("tally", Vec::new()),
         ];
-        let launches = |(kernel, halves): (KernelId, &[Half])| {
-            halves.iter().map(|&half| kernel.on(half).with(1.0)).chain([tally.on(Half::Both)]).collect()
-        };
-        kernels.map(|(name, kernel)| (name, launches(kernel))).into()
+        let tallied =
+            |launches: Vec<(Launch, Half)>| launches.into_iter().map(|one| one.0).chain([tally.on(Half::Both)]);
+        passes.map(|(name, launches)| (name, tallied(launches).collect())).into()
     }
 
-    /// Launches that score every proposal and make it the current state.
-    fn adopt_proposals(&self) -> Vec<Launch> {
-        vec![self.kernels.score.on(Half::Both), self.kernels.adopt_all.on(Half::Both).with(1.0)]
+    /// Queues launches that score every proposal and make it the current state.
+    fn adopt_proposals(&mut self) {
+        self.pending.extend([self.kernels.score.on(Half::Both), self.kernels.adopt_all.on(Half::Both).with(1.0)]);
     }
 
-    fn run_and_tally(&mut self, mut launches: Vec<Launch>) -> Result<()> {
-        self.send_current_laws();
-        launches.push(self.kernels.tally.on(Half::Both));
-        let sums = self.swarm.run(&launches)?;
+    /// Runs what is pending, and brings each walker's totals up to date.
+    pub fn run_and_tally(&mut self) -> Result<()> {
+        self.send_current();
+        self.pending.push(self.kernels.tally.on(Half::Both));
+        let sums = self.swarm.run(&std::mem::take(&mut self.pending))?;
         for (walker, population) in self.populations.iter_mut().enumerate() {
-            population.totals = totals(&sums, walker, &population.laws, self.cells).collect();
+            population.totals = totals(&sums, walker, &population.shared.laws, self.cells);
             population.average_delay = sums.of(walker)(Tally::DELAY) / self.cells as f64;
+            population.log_likelihood = sums.of(walker)(Tally::SCORE);
         }
         Ok(())
     }
 
-    fn send_current_laws(&mut self) {
+    fn send_current(&mut self) {
         for (walker, population) in self.populations.iter().enumerate() {
-            send_laws(&mut self.swarm, &self.model, walker, Laws::Current, &population.laws);
+            Globals::send(&mut self.swarm, self.model, walker, Which::Current, [&population.shared, &self.reference]);
         }
     }
 }
 
-fn send_laws(swarm: &mut Swarm, model: &Model, walker: usize, which: Laws, laws: &[Law]) {
-    for (axis, law) in laws.iter().enumerate() {
-        let [shape, ln_mean] = Globals(model.record()).law_rows(which, axis);
-        swarm.set_global(walker, shape, law.shape());
-        swarm.set_global(walker, ln_mean, law.ln_mean);
-    }
-}
-
 /// A walker's totals, from sums that were centred on its `laws` as rounded to f32.
-fn totals(sums: &Sums, walker: usize, laws: &[Law], cells: usize) -> impl Iterator<Item = Totals> {
+fn totals(sums: &Sums, walker: usize, laws: &[Law], cells: usize) -> Vec<Totals> {
     let of_law = move |(axis, law): (usize, &Law)| {
         Totals::new(cells, f64::from(law.ln_mean as f32), Tally::totals(axis).map(sums.of(walker)))
     };
-    laws.iter().enumerate().map(of_law)
+    laws.iter().enumerate().map(of_law).collect()
 }

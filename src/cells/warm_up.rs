@@ -1,102 +1,173 @@
-//! Brings the walkers to the posterior, and tunes the guides and the joint move on the way.
+//! Brings the walkers to the posterior, and tunes the guides and the joint moves on the way.
 
-use nalgebra::DMatrix;
-
+use super::guide::GuideTable;
 use super::guide_fit::Observations;
-use super::likelihood::Score;
-use super::sweep::{CellMove, JointMove, Sampler};
+use super::imaging::Knob;
+use super::joint::{GainLaw, JointMove, Target};
+use super::model::Parameter;
+use super::shared::{Axis, Shared};
+use super::survey::Survey;
+use super::sweep::{CellMove, Sampler};
+use super::{Method, Pooling};
 use crate::diagnostics::{Mixing, nested_rhat};
-use crate::ensemble::{Draws, Gaussian, Run};
+use crate::ensemble::{Draws, Run};
 use crate::error::Result;
 
-use CellMove::{DifferentialEvolution, Guided, Stretch};
+use CellMove::{DifferentialEvolution, Guided, GuidedStep, Stretch, Trade};
 
-/// Before there are guides.
-const FIRST_MOVES: &[CellMove] = &[DifferentialEvolution, Stretch];
-/// While the guides may be poor.
-const SETTLING_MOVES: &[CellMove] = &[Guided, DifferentialEvolution, Guided, Stretch];
-/// Guided draws mix fastest. The ensemble moves reach what a guide misses.
-pub(super) const TUNED_MOVES: &[CellMove] =
-    &[Guided, Guided, Guided, DifferentialEvolution, Guided, Guided, Guided, Stretch];
+/// Guided draws mix fastest. The other moves reach what a guide misses.
+const TUNED_MOVES: &[CellMove] = &[Guided, Guided, Guided, DifferentialEvolution, Guided, Guided, Guided, Stretch];
+/// With more parameters or no population, a cell's law is further from normal.
+const CAUTIOUS_MOVES: &[CellMove] = &[Guided, GuidedStep, Guided, DifferentialEvolution, Guided, GuidedStep, Stretch];
+const ONSET_MOVES: &[CellMove] = &[Guided, Trade, GuidedStep, Guided, Trade, DifferentialEvolution];
 
-const SETTLING_SWEEPS: usize = 4;
-const SETTLING_ROUNDS: std::ops::Range<usize> = 2..64;
-/// Among very many cells, a few always look unsettled by chance.
-const UNSETTLED_SHARE: f64 = 1e-4;
+/// A window gathers at most one sweep in this many for the guides.
+pub(super) const LEAST_WINDOW: usize = 4;
 const FIRST_WINDOW: usize = 16;
 /// Few cells make a posterior far from normal, whose slow directions a short window can miss.
 /// So the last window has at least this many sweeps of a cell, or 128 sweeps.
 const LEAST_CELL_SWEEPS: usize = 4096;
 const LAST_WINDOW: usize = 2048;
+/// Shared states kept from a window, to fit the joint moves to.
+const KEPT_STATES: usize = 4096;
 /// Near the best rate for a random walk in a few dimensions.
 const JOINT_ACCEPTANCE: f64 = 0.3;
 
-impl Sampler {
-    /// Warms up with the counts summed out, which is quicker, then switches to `given_counts` if there is one.
-    pub fn warm_up(&mut self, run: &mut Run<'_>, given_counts: Option<Score>) -> Result<()> {
-        for round in 0..SETTLING_ROUNDS.end {
-            let moves = if round == 0 { FIRST_MOVES } else { SETTLING_MOVES };
-            let (_, unsettled) = self.window(run, moves, SETTLING_SWEEPS, true)?;
-            if round >= SETTLING_ROUNDS.start && unsettled <= UNSETTLED_SHARE {
-                break;
-            }
-        }
+/// What a window of sweeps showed.
+pub(super) struct Window {
+    /// The shared coordinates, and the cells' average delay.
+    draws: Draws,
+    /// Shared states from after its first quarter.
+    states: Vec<Shared>,
+    /// The share of cells whose walkers are still on their way.
+    pub unsettled: f64,
+}
 
-        let mut sweeps = FIRST_WINDOW;
+impl Sampler<'_> {
+    /// The cycle of cell moves after settling.
+    pub fn tuned_moves(&self) -> &'static [CellMove] {
+        let is_near_normal = self.model.parameters.len() <= 3 && self.model.options.pooling != Pooling::None;
+        match self.model.axis(Parameter::Onset) {
+            Some(_) => ONSET_MOVES,
+            None if is_near_normal => TUNED_MOVES,
+            None => CAUTIOUS_MOVES,
+        }
+    }
+
+    /// Warms up with the counts summed out, which is quicker, then starts to sample them if the method does.
+    pub fn warm_up(&mut self, run: &mut Run<'_>) -> Result<()> {
+        self.settle(run)?;
+        let (pooling, mut sweeps) = (self.model.options.pooling, FIRST_WINDOW);
+        if pooling == Pooling::Complete {
+            self.fit_law_move(&self.states());
+        }
         loop {
-            let (draws, _) = self.window(run, TUNED_MOVES, sweeps, true)?;
+            let Window { draws, states, .. } =
+                self.window(run, self.tuned_moves(), sweeps, pooling != Pooling::Complete)?;
             if run.is_out_of_time() {
                 break;
             }
-            let series = draws.series();
-            let late = series[0].values.len() / 4;
-            let points = DMatrix::from_fn(series.len(), 3 * late, |axis, point| series[axis].values[late + point]);
-            let step = self.joint_move.as_ref().map(|joint| joint.step);
-            self.joint_move = Some(JointMove { fitted: Gaussian::fit(&points), step: step.unwrap_or(0.5) });
-            let is_long_enough = step.is_some() && sweeps >= (LEAST_CELL_SWEEPS / self.cells).min(128);
+            self.fit_law_move(&states);
+            if self.model.imaging.is_some() {
+                self.refit_imaging(&states);
+            }
+            let is_long_enough = sweeps > FIRST_WINDOW && sweeps >= (LEAST_CELL_SWEEPS / self.cells).min(128);
             if is_long_enough && has_settled(&draws) || sweeps == LAST_WINDOW {
                 break;
             }
             sweeps *= 2;
         }
 
-        if let Some(score) = given_counts {
-            self.start_sampling_counts(score)?;
-            self.window(run, TUNED_MOVES, sweeps, false)?;
+        if self.model.options.method == Method::Gibbs {
+            self.start_sampling_counts()?;
+            self.window(run, self.tuned_moves(), sweeps, false)?;
         }
         Ok(())
     }
 
-    /// Sweeps while tuning the joint step. Returns the laws' draws and the share of unsettled cells.
-    fn window(
-        &mut self,
-        run: &mut Run<'_>,
-        moves: &[CellMove],
-        sweeps: usize,
-        fit_guides: bool,
-    ) -> Result<(Draws, f64)> {
-        let layout = self.swarm.layout();
-        let mut draws = Draws::new(layout, 2 * self.model.parameters.len());
-        let mut observations = Observations::new(self.model.record(), self.cells, layout.walkers());
-        let wanted = if fit_guides { observations.sweeps_wanted().min(sweeps / SETTLING_SWEEPS) } else { 0 };
+    /// Each walker's shared state.
+    pub fn states(&self) -> Vec<Shared> {
+        self.populations.iter().map(|population| population.shared.clone()).collect()
+    }
+
+    /// The offset and the noise move with the laws, because they trade off against the delay.
+    fn fit_law_move(&mut self, states: &[Shared]) {
+        let mut axes = Axis::all(self.model);
+        axes.retain(|&axis| axis != Axis::Knob(Knob::FrameNoise));
+        let step = self.law_move.as_ref().map_or(0.5, |joint| joint.step);
+        if self.model.options.pooling != Pooling::None {
+            self.law_move = Some(JointMove { target: Target::fitted(axes, states), step });
+        }
+    }
+
+    pub fn fit_imaging_moves(&mut self, states: &[Shared]) {
+        let mut knobs = Axis::all(self.model);
+        knobs.retain(|axis| matches!(axis, Axis::Knob(_)));
+        let knobs = (!knobs.is_empty()).then(|| Target::fitted(knobs, states));
+        let targets = knobs.into_iter().chain(self.gain_law.is_some().then_some(Target::Gains));
+        let steps = self.imaging_moves.iter().map(|joint| joint.step).chain(std::iter::repeat(0.5));
+        self.imaging_moves = targets.zip(steps).map(|(target, step)| JointMove { target, step }).collect();
+    }
+
+    /// Surveys the centre of the posterior that `states` and the guides show.
+    fn refit_imaging(&mut self, states: &[Shared]) {
+        let (table, shared) = (GuideTable::of(self.model), Shared::average(self.model, states.iter()));
+        let centre = |guide: &[f32], axis: usize| match self.model.options.pooling {
+            Pooling::Complete => shared.laws[axis].ln_mean,
+            _ => f64::from(guide[table.centre(axis)]),
+        };
+        let tables = self.swarm.tables_mut();
+        let of_cell = |guide| (0..table.dimensions).map(move |axis| centre(guide, axis));
+        let positions: Vec<f64> = tables.chunks(table.entries()).flat_map(of_cell).collect();
+        let survey = Survey::take(&self.job.cells, self.model, &shared, &positions, tables);
+        self.gain_law = (self.model.gains() > 0).then(|| GainLaw::new(&survey, &shared, &states[states.len() / 3..]));
+        self.fit_imaging_moves(states);
+    }
+
+    /// Sweeps while tuning the joint moves' steps, then refits the guides if asked to.
+    pub fn window(&mut self, run: &mut Run<'_>, moves: &[CellMove], sweeps: usize, fit_guides: bool) -> Result<Window> {
+        let (layout, record, axes) = (self.swarm.layout(), self.model.record(), Axis::all(self.model));
+        let mut window = Window { draws: Draws::new(layout, axes.len() + 1), states: Vec::new(), unsettled: 0.0 };
+        // Walkers differ in their imaging, so the guides are fitted to cells that were carried to a common one.
+        let is_carried = !self.imaging_moves.is_empty();
+        let mut reference = None;
+        let first_row = if is_carried { record.proposal() } else { 0 };
+        let mut observations = Observations::new(record, first_row, self.cells, layout.walkers());
+        let wanted = if fit_guides { observations.sweeps_wanted().min(sweeps / LEAST_WINDOW) } else { 0 };
         let spacing = (sweeps / (2 * wanted.max(1))).max(1);
-        for (left, &cell_move) in (0..sweeps).rev().zip(moves.iter().cycle()) {
+        let state_spacing = (sweeps * layout.walkers() / KEPT_STATES).clamp(1, sweeps / LEAST_WINDOW);
+        for left in (0..sweeps).rev() {
             if run.is_out_of_time() {
-                return Ok((draws, 0.0));
+                return Ok(window);
             }
-            let acceptance = self.sweep(cell_move)?;
-            if let Some(JointMove { step, .. }) = &mut self.joint_move {
-                let gain = 1.5 / ((sweeps - left) as f64).sqrt();
+            let gain = 1.5 / ((sweeps - left) as f64).sqrt();
+            self.sweep(moves[self.sweeps % moves.len()], |JointMove { step, .. }, acceptance| {
                 *step = (*step * (gain * (acceptance - JOINT_ACCEPTANCE)).exp()).min(1.0);
+            })?;
+            window.draws.push(|axis, walker| match (axes.get(axis), &self.populations[walker]) {
+                (Some(&axis), population) => population.shared.get(axis),
+                (None, population) => population.average_delay,
+            });
+            if left % state_spacing == 0 && 4 * left < 3 * sweeps {
+                window.states.extend(self.states());
             }
-            let points: Vec<_> = self.populations.iter().map(|population| population.point()).collect();
-            draws.push(|axis, walker| points[walker][axis]);
             if left % spacing == 0 && left / spacing < wanted {
-                observations.gather(self.swarm.records()?, |walker| self.populations[walker].laws.clone());
+                let states = self.states();
+                let Shared { knobs, gains, .. } =
+                    reference.get_or_insert_with(|| Shared::average(self.model, states.iter()));
+                if is_carried {
+                    let common = |one: &Shared| Shared { laws: one.laws.clone(), knobs: *knobs, gains: gains.clone() };
+                    self.carry_to(&states.iter().map(common).collect::<Vec<_>>())?;
+                }
+                observations.gather(self.swarm.records()?, |walker| states[walker].laws.clone());
             }
             run.warmed_up_for(1);
         }
-        Ok((draws, if fit_guides { observations.fit(self.swarm.tables_mut()) } else { 0.0 }))
+        if let Some(reference) = reference {
+            window.unsettled = observations.fit(self.model, self.swarm.tables_mut());
+            self.reference = reference;
+        }
+        Ok(window)
     }
 }
 

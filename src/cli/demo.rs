@@ -1,7 +1,7 @@
 //! `lagwalk demo`.
 
 use lagwalk::backend::Device;
-use lagwalk::cells::{Cells, CellsJob, Likelihood, Method, Observation, Options, Prior, Simulation};
+use lagwalk::cells::{CellsJob, Options, Simulation};
 use lagwalk::error::Result;
 
 use super::fit::SamplerFlags;
@@ -19,14 +19,7 @@ impl Args {
         let (simulation, settings) = (Simulation::default(), self.sampler.settings());
         let simulated = simulation.run(settings.seed)?;
         let truth = simulation.true_summary(&simulated);
-        let options = Options {
-            likelihood: Likelihood::Discretized,
-            observation: Observation::Counts,
-            prior: Prior::Weak,
-            method: Method::Marginal,
-        };
-        let death_rates = simulated.truth.iter().map(|cell| cell.death).collect();
-        let job = CellsJob::new(Cells::new(simulated.traces, death_rates)?, options);
+        let job = CellsJob::new(simulated.cells()?, Options::default())?;
         let device = Device::open(self.sampler.device, job.operations())?;
         note(format_args!(
             "Simulated {} cells over {} frames with seed {}. Fitting them on {device}.",

@@ -1,12 +1,15 @@
 //! Turns flags into library calls, and outcomes into words and an exit status.
 
 mod cells;
+mod compare;
 mod convert;
 mod demo;
 mod devices;
 mod fit;
+mod paper;
 mod sample;
 mod show;
+mod show_cells;
 mod simulate_cells;
 
 use std::process::ExitCode;
@@ -30,7 +33,7 @@ enum Command {
     /// Simulate a small population, fit it, and show the truth beside the estimate
     Demo(demo::Args),
     /// Fit a delayed birth-death model to single-cell traces, for each cell and for the population
-    Cells(cells::Args),
+    Cells(Box<cells::Args>),
     /// Sample the posterior of your own model, written in a model file
     Sample(sample::Args),
     /// Make synthetic data, with the true values beside it
@@ -38,15 +41,19 @@ enum Command {
     Simulate(Simulate),
     /// Print a plate reader's export as CSV: well, channel, time_s, value
     Convert(convert::Args),
+    /// Say how two fits differ
+    Compare(compare::Args),
+    /// Compute the numbers behind Figs 1 to 4 of Cortez et al., the paper that `cells` follows
+    Paper(paper::Args),
     /// List the hardware that lagwalk can use
     Devices,
 }
 
 #[derive(Subcommand)]
 enum Simulate {
-    /// Counts in cells with delayed births. Each parameter varies between cells by a gamma law
+    /// Traces of cells with delayed births. Each parameter varies between cells by a gamma law
     #[command(allow_negative_numbers = true)]
-    Cells(simulate_cells::Args),
+    Cells(Box<simulate_cells::Args>),
 }
 
 /// How a command ended, short of an error.
@@ -59,7 +66,6 @@ enum Ending {
 
 impl Ending {
     /// A converged fit that fails its fit check is a fault only under `--strict`.
-    #[allow(dead_code, reason = "no command has a fit check yet")]
     fn unless_poor_fit(self, fails_check: bool, strict: bool) -> Self {
         if matches!(self, Self::Done) && fails_check && strict { Self::PoorFit } else { self }
     }
@@ -73,6 +79,8 @@ impl Command {
             Self::Simulate(Simulate::Cells(args)) => args.run(),
             Self::Convert(args) => args.run(),
             Self::Sample(args) => args.run(),
+            Self::Compare(args) => args.run(),
+            Self::Paper(args) => args.run(),
             Self::Devices => Ok(devices::run()),
         }
     }

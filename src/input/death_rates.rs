@@ -31,7 +31,8 @@ pub fn read_death_rates(table: &Table, cells: &[String]) -> Result<Vec<f64>> {
             return Err(table.source().place().error(cause));
         }
     };
-    if entries.len() != cells.len() {
+    let are_named = entries.iter().any(|(name, ..)| !name.is_empty());
+    if entries.len() < cells.len() || entries.len() > cells.len() && !are_named {
         let cause = format!("has {} death rates, but the traces have {} cells", entries.len(), cells.len());
         return Err(table.source().place().error(cause));
     }
@@ -42,10 +43,13 @@ pub fn read_death_rates(table: &Table, cells: &[String]) -> Result<Vec<f64>> {
         }
         rate => Ok(rate),
     };
-    if entries.iter().all(|(name, ..)| name.is_empty()) {
+    if !are_named {
         return entries.iter().map(rate).collect();
     }
     let by_name: HashMap<&str, _> = entries.iter().map(|entry| (entry.0, entry)).collect();
+    if let Some(&(name, line, column)) = entries.iter().find(|entry| !std::ptr::eq(by_name[entry.0], *entry)) {
+        return Err(line.place(column).error(format!("cell {name:?} has a second rate further on")));
+    }
     let unlisted = |cell: &String| {
         let cause = format!(
             "has no rate for cell {cell:?}; name the cells as the traces do, or give the rates alone, in order"

@@ -1,11 +1,13 @@
 //! Reads users' files, and says where and why one can't be used.
 
 mod death_rates;
+mod divisions;
 mod export;
 mod header;
 mod number;
 mod plate_map;
 mod readings;
+mod sheet;
 mod source;
 mod table;
 mod time_axis;
@@ -15,6 +17,7 @@ mod well;
 mod workbook;
 
 pub use death_rates::read_death_rates;
+pub use divisions::Divisions;
 pub use export::read_readings;
 pub use header::{Headed, listed};
 pub use plate_map::{Entry, PlateMap};

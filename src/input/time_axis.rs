@@ -1,7 +1,8 @@
 //! Works out which column of a trace table is time, and what its numbers mean.
 
 use super::header::keyword;
-use super::{Headed, Line, TraceOptions};
+use super::sheet::Sheet;
+use super::{Line, TraceOptions};
 use crate::error::{Error, Result};
 
 /// A unit of time.
@@ -49,6 +50,12 @@ enum Meaning {
 }
 
 impl Meaning {
+    /// TrackMate's `POSITION_T` holds times only if the images had a unit of time.
+    fn of_column(table: &Sheet<'_>, column: usize) -> Option<Self> {
+        let unit = TimeUnit::named(&keyword(table.unit(column))).filter(|_| keyword(table.name(column)) == "positiont");
+        unit.map(|unit| Self::Times(Some(unit))).or_else(|| Self::of(table.name(column)))
+    }
+
     fn of(name: &str) -> Option<Self> {
         let word = keyword(name);
         let unit = |prefix| word.strip_prefix(prefix).and_then(TimeUnit::named);
@@ -56,7 +63,7 @@ impl Meaning {
             "time" | "t" => Some(Self::Times(None)),
             // As a keyword, `time_s` reads the same.
             _ if name.eq_ignore_ascii_case("times") => Some(Self::Times(None)),
-            "frame" | "frames" | "framenumber" | "timepoint" => Some(Self::FrameNumbers),
+            "frame" | "frames" | "framenumber" | "timepoint" | "imagenumber" => Some(Self::FrameNumbers),
             // Cells may be lettered, and one letter is too little to go on.
             "s" | "h" => None,
             _ => ["time", "timein", "t", ""].into_iter().find_map(unit).map(|unit| Self::Times(Some(unit))),
@@ -75,7 +82,7 @@ pub(super) struct TimeAxis {
 }
 
 impl TimeAxis {
-    pub fn new(table: &Headed<'_>, options: &TraceOptions) -> Result<Self> {
+    pub fn new(table: &Sheet<'_>, options: &TraceOptions) -> Result<Self> {
         let column = match options.time_column.as_deref() {
             Some("none") => None,
             Some(wanted) => Some(table.column(wanted, "--time-column")?),
@@ -84,7 +91,7 @@ impl TimeAxis {
                 None => first_column_is_time(table)?.then_some(0),
             },
         };
-        let meaning = column.and_then(|column| Meaning::of(table.name(column)));
+        let meaning = column.and_then(|column| Meaning::of_column(table, column));
         let fault = |cause: String| Err(table.table.source().place().error(cause));
         let mut unit = options.time_unit;
         if let (Some(column), Some(Meaning::Times(named_unit))) = (column, meaning) {
@@ -139,8 +146,8 @@ pub(super) fn names_time(name: &str) -> bool {
 }
 
 /// The column named as times, or failing that, as frame numbers.
-fn named_column(table: &Headed<'_>) -> Result<Option<usize>> {
-    let named = (0..table.width).filter_map(|column| Some((column, Meaning::of(table.name(column))?)));
+fn named_column(table: &Sheet<'_>) -> Result<Option<usize>> {
+    let named = (0..table.width).filter_map(|column| Some((column, Meaning::of_column(table, column)?)));
     let (frames, times): (Vec<_>, Vec<_>) = named.partition(|(_, meaning)| *meaning == Meaning::FrameNumbers);
     match if times.is_empty() { &frames[..] } else { &times[..] } {
         [] => Ok(None),
@@ -154,7 +161,7 @@ fn named_column(table: &Headed<'_>) -> Result<Option<usize>> {
 }
 
 /// Decides on a first column that isn't named as time, or asks.
-fn first_column_is_time(table: &Headed<'_>) -> Result<bool> {
+fn first_column_is_time(table: &Sheet<'_>) -> Result<bool> {
     let values: Vec<f64> = table.body().filter_map(|line| line.optional_number(0).ok().flatten()).collect();
     if table.width == 1 || !values.is_sorted_by(|one, next| one < next) {
         return Ok(false);

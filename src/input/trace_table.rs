@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
+use super::divisions::{Divisions, Track, undivided};
+use super::sheet::Sheet;
 use super::time_axis::{TimeAxis, names_time};
-use super::{Frame, Headed, Line, Table, TimeUnit, Traces};
+use super::{Frame, Line, Table, TimeUnit, Traces};
 use crate::error::Result;
 
 pub(super) const CELL_NAMES: &[&str] = &["cell", "cellid", "cellname", "track", "trackid", "id"];
 const VALUE_NAMES: &[&str] = &["value", "count", "counts", "molecules", "y", "signal", "intensity", "fluorescence"];
 const SUMMARY_NAMES: &[&str] = &["mean", "average", "median", "sum", "total", "sd", "background"];
-/// Counts beyond 2²⁴ aren't whole numbers in f32.
-const MAX_COUNT: f64 = 16_000_000.0;
+const PARENT_NAMES: &[&str] = &["parent", "parentid", "parenttrack", "parenttrackid", "mother", "motherid"];
 
 /// How to read a trace table, where the table doesn't say.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
@@ -38,30 +39,41 @@ pub struct TraceOptions {
     /// The last time used, on the table's clock
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     pub until: Option<f64>,
+    /// What to do with a track that splits or halves
+    #[arg(long, value_enum, default_value_t)]
+    pub divisions: Divisions,
 }
 
 /// The traces in `table`, and a sentence on how it was understood.
 pub fn read_traces(table: &Table, options: &TraceOptions) -> Result<(Traces, String)> {
-    let table = Headed::new(table)?;
+    let table = Sheet::new(table)?;
     let axis = TimeAxis::new(&table, options)?;
     let describe = |column: usize| match table.name(column) {
         "" => format!("column {}", column + 1),
         name => format!("column {name:?}"),
     };
     let times = axis.column.map_or("a row per frame".into(), |column| format!("times from {}", describe(column)));
-    let (cells, layout) = match long_columns(&table, &axis, options)? {
+    let mut remarks = Vec::new();
+    let (tracks, layout) = match long_columns(&table, &axis, options)? {
         Some([cell, value]) => {
             let layout = format!("cells from {}, values from {}", describe(cell), describe(value));
-            (read_long(&table, &axis, cell, value)?, layout)
+            (read_long(&table, &axis, [cell, value], &mut remarks)?, layout)
         }
         None => (read_wide(&table, &axis)?, "a column per cell".into()),
     };
-    let traces = Traces::new(cells, axis.unit).map_err(|cause| table.table.source().place().error(cause))?;
-    Ok((traces, format!("{layout}, {times}")))
+    let place = || table.table.source().place();
+    let mut cells = undivided(tracks, options.divisions, place(), &mut remarks)?;
+    let short = cells.iter().filter(|(_, frames)| frames.len() < 2).count();
+    if (1..cells.len()).contains(&short) {
+        cells.retain(|(_, frames)| frames.len() > 1);
+        remarks.push(format!("cells left out for having under two readings in the window: {short}"));
+    }
+    let traces = Traces::new(cells, axis.unit).map_err(|cause| place().error(cause))?;
+    Ok((traces, [vec![format!("{layout}, {times}")], remarks].concat().join("; ")))
 }
 
 /// The cell and value columns, if the table is long.
-fn long_columns(table: &Headed<'_>, axis: &TimeAxis, options: &TraceOptions) -> Result<Option<[usize; 2]>> {
+fn long_columns(table: &Sheet<'_>, axis: &TimeAxis, options: &TraceOptions) -> Result<Option<[usize; 2]>> {
     let fault = |cause: &str| Err(table.table.source().place().error(format!("{cause}; {}", table.listing())));
     let cell = match (
         &options.cell_column,
@@ -92,13 +104,13 @@ fn long_columns(table: &Headed<'_>, axis: &TimeAxis, options: &TraceOptions) -> 
 }
 
 /// Whether the first two of three columns list each pair of a cell and a time about once.
-fn looks_long(table: &Headed<'_>) -> bool {
+fn looks_long(table: &Sheet<'_>) -> bool {
     let distinct = |column| table.body().map(|line| line.field(column)).collect::<HashSet<_>>().len();
     let pairs = || table.body().map(|line| (line.field(0), line.field(1))).collect::<HashSet<_>>().len();
     table.width == 3 && distinct(0) * distinct(1) <= 2 * table.rows() && pairs() == table.rows() && table.rows() > 3
 }
 
-fn read_wide(table: &Headed<'_>, axis: &TimeAxis) -> Result<Vec<(String, Vec<Frame>)>> {
+fn read_wide(table: &Sheet<'_>, axis: &TimeAxis) -> Result<Vec<Track>> {
     let mut rows = Vec::new();
     let mut last_time = f64::NEG_INFINITY;
     for (row, line) in table.body().enumerate() {
@@ -130,17 +142,17 @@ fn read_wide(table: &Headed<'_>, axis: &TimeAxis) -> Result<Vec<(String, Vec<Fra
     let trace = |&column: &usize| -> Result<Vec<Frame>> {
         let mut frames = Vec::with_capacity(rows.len());
         for &(time, line) in &rows {
-            frames.extend(count(line, column)?.map(|value| Frame { time, value }));
+            frames.extend(line.optional_number(column)?.map(|value| Frame { time, value }));
         }
         Ok(frames)
     };
     // Gathered before any fault is returned, so that the one reported doesn't depend on threads.
     let traces: Vec<Result<_>> = columns.par_iter().map(trace).collect();
-    cell_names(table, &columns)?.into_iter().zip(traces).map(|(name, frames)| Ok((name, frames?))).collect()
+    cell_names(table, &columns)?.into_iter().zip(traces).map(|(name, frames)| Ok(Track::new(name, frames?))).collect()
 }
 
 /// The header's names, with `cell1`, `cell2` and so on for columns that have none.
-fn cell_names(table: &Headed<'_>, columns: &[usize]) -> Result<Vec<String>> {
+fn cell_names(table: &Sheet<'_>, columns: &[usize]) -> Result<Vec<String>> {
     let are_all_alike = columns.len() > 2 && columns.iter().all(|&column| table.name(column) == table.name(columns[0]));
     let mut seen = HashMap::new();
     let name = |(position, &column): (usize, &usize)| {
@@ -156,38 +168,49 @@ fn cell_names(table: &Headed<'_>, columns: &[usize]) -> Result<Vec<String>> {
     columns.iter().enumerate().map(name).collect()
 }
 
-fn read_long(table: &Headed<'_>, axis: &TimeAxis, cell: usize, value: usize) -> Result<Vec<(String, Vec<Frame>)>> {
-    let mut positions = HashMap::new();
-    let mut cells: Vec<(&str, Vec<(Frame, usize)>)> = Vec::new();
+fn read_long(
+    table: &Sheet<'_>,
+    axis: &TimeAxis,
+    [cell, value]: [usize; 2],
+    remarks: &mut Vec<String>,
+) -> Result<Vec<Track>> {
+    let parent_column = table.columns_named(PARENT_NAMES).first().copied();
+    let (mut positions, mut untracked) = (HashMap::new(), 0);
+    let mut cells: Vec<(Line<'_>, Vec<(Frame, usize)>)> = Vec::new();
     for (row, line) in table.body().enumerate() {
-        let name = line.field(cell);
-        if name.is_empty() {
+        // TrackMate also lists the spots that no track took up.
+        if line.field(cell).is_empty() && table.is_from_trackmate() {
+            untracked += 1;
+            continue;
+        } else if line.field(cell).is_empty() {
             return Err(line.place(cell).error("the cell is missing"));
         }
-        let position = *positions.entry(name).or_insert_with(|| {
-            cells.push((name, Vec::new()));
+        let position = *positions.entry(line.field(cell)).or_insert_with(|| {
+            cells.push((line, Vec::new()));
             cells.len() - 1
         });
         if let Some(time) = axis.in_window(axis.clock_time(row, line)?) {
-            cells[position].1.extend(count(line, value)?.map(|value| (Frame { time, value }, line.number())));
+            cells[position].1.extend(line.optional_number(value)?.map(|value| (Frame { time, value }, line.number())));
         }
     }
-    let in_order = |(name, mut readings): (&str, Vec<(Frame, usize)>)| {
-        readings.sort_by(|one, other| one.0.time.total_cmp(&other.0.time));
-        if let Some([(_, first), (_, second)]) = readings.windows(2).find(|pair| pair[0].0.time == pair[1].0.time) {
-            let place = table.table.source().place().line(*second).column(axis.column.unwrap_or(0) + 1);
-            return Err(place.error(format!("cell {name:?} already has a reading at this time, on line {first}")));
-        }
-        Ok((name.to_owned(), readings.into_iter().map(|(frame, _)| frame).collect()))
-    };
-    cells.into_iter().map(in_order).collect()
-}
+    remarks.extend((untracked > 0).then(|| format!("spots left out for being in no track: {untracked}")));
 
-fn count(line: Line<'_>, column: usize) -> Result<Option<f64>> {
-    match line.optional_number(column)? {
-        Some(value) if !(0.0..=MAX_COUNT).contains(&value) || value.fract() != 0.0 => Err(line
-            .place(column)
-            .error(format!("{value} is not a count, which is a whole number from 0 to {MAX_COUNT}"))),
-        value => Ok(value),
-    }
+    // A parent that was gone by induction leaves its daughters as founders.
+    let is_seen = |name: &&str| positions.get(name).is_some_and(|&position| !cells[position].1.is_empty());
+    let parent_of = |first: Line<'_>| {
+        let named = first.field(parent_column?);
+        let parent = [named, named.trim_end_matches(".0")].into_iter().find(is_seen)?;
+        (parent != first.field(cell)).then(|| parent.to_owned())
+    };
+    let parents: Vec<_> =
+        cells.iter().map(|(first, readings)| parent_of(*first).filter(|_| !readings.is_empty())).collect();
+    let track = |((first, mut readings), parent): ((Line<'_>, Vec<(Frame, usize)>), _)| {
+        readings.sort_by(|one, other| one.0.time.total_cmp(&other.0.time));
+        let repeat = readings.windows(2).position(|pair| pair[0].0.time == pair[1].0.time);
+        let split = repeat.map(|at| [readings[at].1, readings[at + 1].1]);
+        readings.truncate(repeat.unwrap_or(readings.len()));
+        let frames = readings.into_iter().map(|(frame, _)| frame).collect();
+        Track { split, parent, ..Track::new(first.field(cell).to_owned(), frames) }
+    };
+    Ok(cells.into_iter().zip(parents).map(track).collect())
 }

@@ -2,6 +2,7 @@
 
 use super::TimeUnit;
 use crate::error::{Error, Result};
+use crate::math::median;
 
 /// The most frames that a cell may have.
 pub const MAX_FRAMES: usize = 10_000;
@@ -42,6 +43,22 @@ impl Traces {
         }
         let (names, frames) = cells.into_iter().unzip();
         Ok(Self { names, frames, time_unit })
+    }
+
+    /// Other cells, on the same clock.
+    pub fn with_cells(&self, cells: Vec<(String, Vec<Frame>)>) -> Result<Self> {
+        Self::new(cells, self.time_unit)
+    }
+
+    /// Every reading.
+    pub fn values(&self) -> impl Iterator<Item = f64> {
+        self.frames.iter().flatten().map(|frame| frame.value)
+    }
+
+    /// The usual time between frames.
+    pub fn spacing(&self) -> f64 {
+        let of_cell = |frames: &Vec<Frame>| median(frames.windows(2).map(|pair| pair[1].time - pair[0].time).collect());
+        median(self.frames.iter().map(of_cell).collect())
     }
 
     /// The number of cells.

@@ -7,9 +7,13 @@
 pub mod counts;
 pub mod distributions;
 pub mod elementary;
+pub mod incomplete_gamma;
+mod median;
 pub mod random;
 mod real;
 mod scalar;
 pub mod special;
+pub mod transition;
 
+pub use median::median;
 pub use real::{Real, Word, to_finite_f32};

@@ -86,3 +86,30 @@ pub fn mills_ratio<R: Real>(z: R) -> R {
     let s = z.constant(4.0) / (z + 4.0);
     s * polynomial(s, FIT)
 }
+
+/// eˣ, with exponents below −64 squeezed into −72..−64, so that the result keeps falling within f32.
+#[inline(always)]
+pub fn squeezed_exp<R: Real>(x: R) -> R {
+    const FROM: f64 = 64.0;
+    const ROOM: f64 = 8.0;
+    let depth = (-x - FROM).at_least(0.0);
+    (x.at_least(-FROM) - depth / (depth + ROOM) * ROOM).exp()
+}
+
+/// (1 − e⁻ˣ)/x, the average of e⁻ᵗ from 0 to x ≥ 0.
+#[inline(always)]
+pub fn average_decay<R: Real>(x: R) -> R {
+    R::branch(
+        x.below(0.25),
+        #[inline(always)]
+        || polynomial(x, [1.0, -1.0 / 2.0, 1.0 / 6.0, -1.0 / 24.0, 1.0 / 120.0, -1.0 / 720.0]),
+        #[inline(always)]
+        || (-(-x).exp() + 1.0) / x.at_least(0.25),
+    )
+}
+
+/// ln x!, for x ≥ 0. It loses digits for a large x, where [`ln_factorial_rest`] doesn't.
+#[inline(always)]
+pub fn ln_factorial<R: Real>(x: R) -> R {
+    ln_factorial_rest(x) + x * (x.at_least(1e-30).ln() - 1.0)
+}

@@ -2,29 +2,47 @@
 
 use rayon::prelude::*;
 
+use super::cell_analysis::{findings, write_analysis};
 use super::tables::{CsvFile, write_summary};
 use super::zarr::Zarr;
 use super::{Folder, RunRecord};
-use crate::cells::{CellEstimates, CellsFit, Simulated};
+use crate::cells::analysis::Analysis;
+use crate::cells::{CellEstimates, CellTruth, CellsFit, Simulated};
+use crate::diagnostics::Spread;
 use crate::error::{Error, Result};
 
 /// What [`write_simulated_cells`] writes.
 pub const SIMULATED_CELL_FILES: &[&str] = &["traces.csv", "death_rates.csv", "truth.csv", "simulation.json"];
 
 /// Writes a fit of the cells with these `names`.
-pub fn write_cells_fit(folder: Folder, record: &RunRecord, names: &[String], fit: &CellsFit) -> Result<()> {
+pub fn write_cells_fit(
+    folder: Folder,
+    record: &RunRecord,
+    names: &[String],
+    fit: &CellsFit,
+    analysis: &Analysis,
+) -> Result<()> {
     write_summary(&folder.stage("summary.csv"), &fit.posterior)?;
-    write_cell_estimates(&folder, names, &fit.cells)?;
-    write_cell_draws(&Zarr::create(&folder.stage("posterior.zarr"), &fit.posterior)?, names, &fit.cells)?;
-    record.write(&folder.stage("run.json"), &fit.posterior, serde_json::json!({}))?;
+    write_cell_estimates(&folder, names, &fit.cells, &analysis.spreads)?;
+    let (draws, tables) = rayon::join(
+        || write_cell_draws(&Zarr::create(&folder.stage("posterior.zarr"), &fit.posterior)?, names, &fit.cells),
+        || write_analysis(&folder, names, analysis),
+    );
+    draws.and(tables)?;
+    record.write(&folder.stage("run.json"), &fit.posterior, findings(analysis))?;
     folder.commit()
 }
 
-fn write_cell_estimates(folder: &Folder, names: &[String], cells: &CellEstimates) -> Result<()> {
+fn write_cell_estimates(
+    folder: &Folder,
+    names: &[String],
+    cells: &CellEstimates,
+    spreads: &[Vec<Spread>],
+) -> Result<()> {
     let columns =
         cells.names().into_iter().flat_map(|name| ["mean", "sd", "q05", "q95"].map(|kind| format!("{name}_{kind}")));
     CsvFile::write(&folder.stage("cells.csv"), ["cell".to_owned()].into_iter().chain(columns), |file| {
-        names.iter().zip(cells.spreads()).try_for_each(|(name, spreads)| {
+        names.iter().zip(spreads).try_for_each(|(name, spreads)| {
             file.text(name)?;
             file.numbers(
                 spreads.iter().flat_map(|spread| [spread.mean, spread.sd, spread.q05, spread.q95].map(|x| x as f32)),
@@ -41,8 +59,8 @@ fn write_cell_draws(zarr: &Zarr<'_>, names: &[String], cells: &CellEstimates) ->
     zarr.array("posterior_cells/cell", &[("cell", names.len())], names.to_vec())?;
     let dimensions = [("chain", walkers.len()), ("draw", sweeps.len()), ("cell", names.len())];
     cells.drawn().into_iter().enumerate().try_for_each(|(parameter, name)| {
-        let over_cells = |draw| (0..names.len()).map(move |cell| cells.draw(parameter, cell, draw) as f32);
-        let values = (0..cells.draws()).into_par_iter().flat_map_iter(over_cells).collect();
+        let values =
+            (0..cells.draws()).into_par_iter().flat_map_iter(|draw| cells.over_cells(parameter, draw)).collect();
         zarr.array(&format!("posterior_cells/{name}"), &dimensions, values)
     })
 }
@@ -55,7 +73,7 @@ pub fn write_simulated_cells(folder: Folder, settings: &serde_json::Value, simul
         traces.of(0).iter().enumerate().try_for_each(|(frame, first)| {
             // As f32, three steps of 0.1 print as 0.3.
             file.numbers([first.time as f32])?;
-            file.numbers((0..traces.cells()).map(|cell| traces.of(cell)[frame].value as u64))?;
+            file.numbers((0..traces.cells()).map(|cell| traces.of(cell)[frame].value as f32))?;
             file.end_row()
         })
     })?;
@@ -63,14 +81,15 @@ pub fn write_simulated_cells(folder: Folder, settings: &serde_json::Value, simul
         CsvFile::write(&folder.stage(file_name), header, |file| {
             names().zip(truth).try_for_each(|(name, cell)| {
                 file.text(name)?;
-                let values = [cell.death, cell.birth, cell.delay, cell.delay / cell.shape.sqrt(), cell.shape];
+                let CellTruth { death, birth, delay, shape, onset, basal, decay } = *cell;
+                let values = [death, birth, delay, delay / shape.sqrt(), shape, onset, basal, decay];
                 file.numbers(&values[..header.len() - 1])?;
                 file.end_row()
             })
         })
     };
     write_cells("death_rates.csv", &["cell", "death"])?;
-    write_cells("truth.csv", &["cell", "death", "birth", "delay", "delay_sd", "shape"])?;
+    write_cells("truth.csv", &["cell", "death", "birth", "delay", "delay_sd", "shape", "onset", "basal", "decay"])?;
     let path = folder.stage("simulation.json");
     std::fs::write(&path, format!("{settings:#}\n")).map_err(Error::writing(&path))?;
     folder.commit()

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::Folder;
 use super::tables::CsvFile;
 use crate::diagnostics::Spread;
 use crate::ensemble::Posterior;
@@ -76,6 +77,26 @@ pub fn write_comparison(path: &Path, contrasts: &[Contrast]) -> Result<()> {
             file.end_row()
         })
     })
+}
+
+/// What [`write_comparison_folder`] writes.
+pub const COMPARISON_FILES: &[&str] = &["divergence.csv", "comparison.csv"];
+
+/// Writes the `contrasts`, and each predictive law's divergence from the first fit to the second and back.
+pub fn write_comparison_folder(
+    folder: Folder,
+    contrasts: &[Contrast],
+    divergences: &[(String, [f64; 2])],
+) -> Result<()> {
+    write_comparison(&folder.stage("comparison.csv"), contrasts)?;
+    CsvFile::write(&folder.stage("divergence.csv"), ["name", "kl_first_to_second", "kl_second_to_first"], |file| {
+        divergences.iter().try_for_each(|(name, both_ways)| {
+            file.text(name)?;
+            file.numbers(both_ways.map(|divergence| divergence as f32))?;
+            file.end_row()
+        })
+    })?;
+    folder.commit()
 }
 
 #[cfg(test)]

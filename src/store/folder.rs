@@ -6,7 +6,17 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 
 /// All that a fit of any kind may write. `run.json` is last, so a folder that has it is whole.
-pub const FIT_FILES: &[&str] = &["posterior.zarr", "comparison.csv", "cells.csv", "summary.csv", "run.json"];
+pub const FIT_FILES: &[&str] = &[
+    "posterior.zarr",
+    "comparison.csv",
+    "cells.csv",
+    "population.csv",
+    "correlations.csv",
+    "trajectories.csv",
+    "refits.csv",
+    "summary.csv",
+    "run.json",
+];
 
 /// A folder being written. Files are staged, and take their places only once all are complete.
 #[derive(Debug)]

@@ -1,17 +1,21 @@
 //! Writes results.
 
+mod cell_analysis;
 mod cell_files;
 mod comparison;
 mod folder;
 mod plate_files;
 mod run_record;
 mod sample_files;
+mod saved_fit;
 mod tables;
 mod zarr;
 
+pub use cell_analysis::{PAPER_FILES, write_paper_numbers};
 pub use cell_files::{SIMULATED_CELL_FILES, write_cells_fit, write_simulated_cells};
-pub use comparison::{Contrast, write_comparison};
+pub use comparison::{COMPARISON_FILES, Contrast, write_comparison, write_comparison_folder};
 pub use folder::{FIT_FILES, Folder};
 pub use plate_files::print_readings;
 pub use run_record::RunRecord;
 pub use sample_files::write_sampled;
+pub use saved_fit::SavedFit;

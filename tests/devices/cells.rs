@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use lagwalk::backend::Device;
 use lagwalk::cells::{
-    Cells, CellsFit, CellsJob, Likelihood, Method, Observation, Options, Prior, Simulation, Variation,
+    Cells, CellsFit, CellsJob, Likelihood, Method, Observation, Options, Prior, Simulated, Simulation, Variation,
 };
 use lagwalk::diagnostics::mean_and_variance;
 use lagwalk::ensemble::Settings;
@@ -77,17 +77,24 @@ impl Reference {
         let (traces, _) = read_traces(&Table::read(&self.traces).unwrap(), &window).unwrap();
         let death_rates = read_death_rates(&Table::read(&self.death_rate).unwrap(), traces.names()).unwrap();
         CellsJob::new(
-            Cells::new(traces, death_rates).unwrap(),
+            Cells::new(traces, Some(death_rates)).unwrap(),
             options(Prior::from_str(&self.prior, false).unwrap(), method),
         )
+        .unwrap()
     }
 }
 
 fn options(prior: Prior, method: Method) -> Options {
-    Options { likelihood: Likelihood::Discretized, observation: Observation::Counts, prior, method }
+    Options {
+        likelihood: Likelihood::Discretized,
+        observation: Observation::Counts,
+        prior,
+        method,
+        ..Options::default()
+    }
 }
 
-fn converged(job: &CellsJob, device: &Device, settings: Settings) -> CellsFit {
+pub fn converged(job: &CellsJob, device: &Device, settings: Settings) -> CellsFit {
     let fit = job.fit(device, settings, &|_| ()).unwrap();
     assert!(fit.posterior.verdict.converged, "{:?}", fit.posterior.verdict);
     fit
@@ -158,14 +165,18 @@ fn hard_populations() -> [(&'static str, Simulation); 6] {
     ]
 }
 
-/// Five sds of a cell's birth rate and delay, on a log scale, are passed once in 10⁶.
 fn recovers_the_truth(device: &Device, simulation: Simulation) {
     let simulated = simulation.run(Seed(1)).unwrap();
-    let cells = Cells::new(simulated.traces, simulated.truth.iter().map(|cell| cell.death).collect()).unwrap();
-    let fit = converged(&CellsJob::new(cells, options(Prior::Weak, Method::Marginal)), device, Settings::with_seed(1));
+    let job =
+        CellsJob::new(simulated.cells().unwrap(), Options { observation: Observation::Counts, ..Options::default() });
+    assert_cells_recovered(&converged(&job.unwrap(), device, Settings::with_seed(1)), &simulated);
+}
+
+/// Five sds of a cell's birth rate and delay, on a log scale, are passed once in 10⁶.
+pub fn assert_cells_recovered(fit: &CellsFit, simulated: &Simulated) {
     for (cell, truth) in simulated.truth.iter().enumerate() {
         for (parameter, truth) in [truth.birth, truth.delay].into_iter().enumerate() {
-            let logs = Vec::from_iter((0..fit.cells.draws()).map(|draw| fit.cells.draw(parameter, cell, draw).ln()));
+            let logs = Vec::from_iter(fit.cells.draws_of(parameter, cell).into_iter().map(f64::ln));
             let (mean, variance) = mean_and_variance(&logs);
             assert!((mean - truth.ln()).abs() < 5.0 * variance.sqrt(), "cell {cell}: {} for {truth}", mean.exp());
         }

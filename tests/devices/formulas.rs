@@ -2,20 +2,28 @@
 
 use fearless_simd::Level;
 use lagwalk::backend::{Device, Swarm};
-use lagwalk::cells::delay::{GammaDelay, Moment};
+use lagwalk::cells::DelayLaw;
+use lagwalk::cells::delay::{Delay, Moment};
+use lagwalk::cells::production::{Kinetics, Production, Scheme};
 use lagwalk::kernel::{Half, Kernel, Layout, Shape, Walker};
 use lagwalk::math::random::{Seed, normal_pair, threefry};
+use lagwalk::math::transition::Transition;
 use lagwalk::math::{Real, counts, special};
-use statrs::distribution::{Continuous, ContinuousCDF, Discrete, Normal, Poisson};
+use statrs::distribution::{Binomial, Continuous, ContinuousCDF, Discrete, Normal, Poisson};
 
 use crate::Suite;
 use crate::support::{fixture, number_rows};
 
-type Arguments = [f64; 4];
+type Arguments = [f64; 7];
+
+const LAWS: [DelayLaw; 4] = [DelayLaw::Gamma, DelayLaw::Lognormal, DelayLaw::InverseGamma, DelayLaw::Weibull];
 type Test = fn(&Evaluator);
 
 pub fn register(suite: &mut Suite) {
-    let tests: [(&str, Test); 5] = [
+    let tests: [(&str, Test); 8] = [
+        ("exact_transition_matches_mpmath", exact_transition_matches_mpmath),
+        ("exact_transition_matches_its_sum", exact_transition_matches_its_sum),
+        ("delay_laws_match_mpmath", delay_laws_match_mpmath),
         ("gamma_exposure_matches_mpmath", gamma_exposure_matches_mpmath),
         ("gamma_exposure_keeps_falling_far_out", gamma_exposure_keeps_falling_far_out),
         ("skellam_matches_mpmath", skellam_matches_mpmath),
@@ -28,6 +36,7 @@ pub fn register(suite: &mut Suite) {
             instruction_sets(device).into_iter().for_each(|device| test(&Evaluator::F32(device)));
         });
     }
+    suite.on_cpu("formulas::arrivals_match_quadrature", |_| arrivals_match_quadrature());
     suite.on_cpu("formulas::threefry_matches_random123", |_| threefry_matches_random123());
 }
 
@@ -44,7 +53,9 @@ fn instruction_sets(device: &Device) -> Vec<Device> {
 
 #[derive(Clone, Copy, Debug)]
 enum Formula {
-    Exposure,
+    Exposure(DelayLaw),
+    Cdf(DelayLaw),
+    Transition,
     Skellam,
     Poisson,
     Mills,
@@ -54,13 +65,25 @@ enum Formula {
 
 impl Formula {
     #[inline(always)]
-    fn at<R: Real>(self, [a, b, c, d]: [R; 4]) -> R {
+    fn at<R: Real>(self, [a, b, c, d, e, f, g]: [R; 7]) -> R {
         match self {
-            Self::Exposure => {
-                let delay = GammaDelay::new(a.ln(), b.ln());
-                let to_start = delay.integral(Moment { time: c, ln_time: c.at_least(1e-30).ln() });
-                delay.exposure([c, d], [to_start, delay.integral(Moment { time: d, ln_time: d.ln() })]).ln()
+            Self::Exposure(delay) => {
+                let (birth, death) = (a.constant(1.0), a.constant(0.0));
+                let kinetics = Kinetics {
+                    birth,
+                    ln_delay: b.ln(),
+                    ln_shape: a.ln(),
+                    death,
+                    onset: None,
+                    basal: None,
+                    decay: None,
+                };
+                let production = Production::new(kinetics, Scheme { delay, thins_arrivals: false, parts: 1 });
+                let (_, stage) = production.advance(production.start(), Moment::at(c));
+                production.advance(stage, Moment::at(d)).0.arrivals.ln()
             }
+            Self::Cdf(law) => Delay::new(law, a.ln(), b.ln()).elapsed(Moment::at(c)).share.ln(),
+            Self::Transition => Transition { before: a, after: b, ln_ways: [c, d] }.log_probability(e, f, g),
             Self::Skellam => counts::log_skellam(a, b, c),
             Self::Poisson => counts::log_poisson(a, b),
             Self::Mills => special::mills_ratio(a),
@@ -73,7 +96,15 @@ impl Formula {
 impl Kernel for Formula {
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
-        let value = self.at([walker.get(0), walker.get(1), walker.get(2), walker.get(3)]);
+        let value = self.at([
+            walker.get(0),
+            walker.get(1),
+            walker.get(2),
+            walker.get(3),
+            walker.get(4),
+            walker.get(5),
+            walker.get(6),
+        ]);
         walker.set(0, value);
     }
 }
@@ -85,11 +116,13 @@ enum Evaluator {
 
 impl Evaluator {
     /// Gives each case to a walker, so that neighbouring lanes take different branches.
-    fn evaluate(&self, formula: Formula, cases: &[Arguments]) -> Vec<f64> {
+    fn evaluate<const N: usize>(&self, formula: Formula, cases: &[[f64; N]]) -> Vec<f64> {
+        let cases: Vec<Arguments> =
+            cases.iter().map(|case| std::array::from_fn(|at| case.get(at).copied().unwrap_or(0.0))).collect();
         let Self::F32(device) = self else {
             return cases.iter().map(|&case| formula.at(case)).collect();
         };
-        let shape = Shape { layout: Layout::new(1, cases.len()), rows: 4, globals: 0, table: 0, sums: 0 };
+        let shape = Shape { layout: Layout::new(1, cases.len()), rows: 7, globals: 0, table: 0, sums: 0 };
         let mut swarm = Swarm::new(device, shape, [[]].into_iter().collect(), Seed(0)).unwrap();
         let memory = swarm.records_mut().unwrap();
         for (walker, case) in cases.iter().enumerate() {
@@ -102,7 +135,7 @@ impl Evaluator {
     }
 
     /// Below −60, any finite value under −50 will do.
-    fn check(&self, formula: Formula, cases: impl IntoIterator<Item = (Arguments, f64)>) {
+    fn check<const N: usize>(&self, formula: Formula, cases: impl IntoIterator<Item = ([f64; N], f64)>) {
         let tolerance = if matches!(self, Self::F64) { 1e-5 } else { 1e-3 };
         let (cases, answers): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
         let mut worst: f64 = 0.0;
@@ -115,7 +148,7 @@ impl Evaluator {
         measured!("{formula:?}: largest error {worst:.1e}");
     }
 
-    fn check_falling(&self, formula: Formula, cases: impl IntoIterator<Item = Arguments>) {
+    fn check_falling(&self, formula: Formula, cases: impl IntoIterator<Item = [f64; 4]>) {
         let cases: Vec<_> = cases.into_iter().collect();
         let values = self.evaluate(formula, &cases);
         assert!(values.iter().all(|value| value.is_finite()), "{formula:?}{cases:?} gave {values:?}");
@@ -125,14 +158,99 @@ impl Evaluator {
 
 fn gamma_exposure_matches_mpmath(evaluator: &Evaluator) {
     let rows = number_rows(&fixture("gamma_exposure.csv"));
-    evaluator.check(Formula::Exposure, rows.into_iter().map(|[a, b, c, d, answer]| ([a, b, c, d], answer)));
+    evaluator
+        .check(Formula::Exposure(DelayLaw::Gamma), rows.into_iter().map(|[a, b, c, d, answer]| ([a, b, c, d], answer)));
 }
 
 fn gamma_exposure_keeps_falling_far_out(evaluator: &Evaluator) {
     for (shape, start) in [(30.0, 0.0), (200.0, 0.0), (200.0, 3.0), (2000.0, 1.0), (2000.0, 39.0)] {
         let means = (1..24).map(|step| (start + 1.0) * 1.25_f64.powi(step));
-        evaluator.check_falling(Formula::Exposure, means.map(|mean| [shape, mean, start, start + 1.0]));
+        evaluator
+            .check_falling(Formula::Exposure(DelayLaw::Gamma), means.map(|mean| [shape, mean, start, start + 1.0]));
     }
+}
+
+fn delay_laws_match_mpmath(evaluator: &Evaluator) {
+    let rows = number_rows::<5>(&fixture("delay_laws.csv"));
+    for (number, law) in LAWS.into_iter().enumerate() {
+        let rows = || rows.iter().filter(|row| row[0] == number as f64);
+        evaluator.check(Formula::Cdf(law), rows().map(|&[_, shape, time, answer, _]| ([shape, 7.0, time], answer)));
+        evaluator.check(
+            Formula::Exposure(law),
+            rows().map(|&[_, shape, time, _, answer]| ([shape, 7.0, 0.0, time], answer)),
+        );
+    }
+}
+
+/// Against the convolution of the delay's distribution function, summed over 4,000 steps.
+fn arrivals_match_quadrature() {
+    let mut worst: f64 = 0.0;
+    for (law, shape) in
+        [(DelayLaw::Fixed, 1.0), (DelayLaw::Gamma, 2.0), (DelayLaw::Gamma, 200.0), (DelayLaw::Weibull, 7.0)]
+    {
+        for (death, decay, onset, parts) in
+            [(0.015, None, None, 1), (0.7, None, None, 3), (0.1, Some(0.2), Some(1.3), 2), (0.2, Some(0.2), None, 2)]
+        {
+            let kinetics = Kinetics {
+                birth: 1.0,
+                ln_delay: 4.4_f64.ln(),
+                ln_shape: f64::ln(shape),
+                death,
+                onset,
+                basal: None,
+                decay,
+            };
+            let production = Production::new(kinetics, Scheme { delay: law, thins_arrivals: true, parts });
+            let delay = Delay::new(law, kinetics.ln_shape, kinetics.ln_delay);
+            let share = |time: f64| delay.elapsed(Moment::at(time - onset.unwrap_or(0.0))).share;
+            let (mut stage, mut flow, step) = (production.start(), 0.0, 1.0 / 4000.0);
+            for frame in 0..15 {
+                let mut expected = 0.0;
+                for time in (0..4000).map(|part| f64::from(frame) + f64::from(part) * step) {
+                    flow = flow * (-decay.unwrap_or(0.0) * step).exp() + share(time + step) - share(time);
+                    expected = expected * (-death * step).exp() + flow * step;
+                }
+                let leg;
+                (leg, stage) = production.advance(stage, Moment::at(f64::from(frame + 1)));
+                worst = worst.max((leg.arrivals - expected).abs() / expected.max(0.1));
+                assert!(worst < 3e-3, "{law:?} {shape} {kinetics:?}, frame {frame}: {} for {expected}", leg.arrivals);
+            }
+        }
+    }
+    measured!("arrivals: largest error {worst:.1e}");
+}
+
+fn transition([before, after, survival, arrivals]: [f64; 4]) -> Arguments {
+    let [most, none] = Transition::new(before, after).ln_ways;
+    [before, after, most, none, survival, 1.0 - survival, arrivals]
+}
+
+fn exact_transition_matches_mpmath(evaluator: &Evaluator) {
+    let rows = number_rows(&fixture("exact_transition.csv"));
+    evaluator
+        .check(Formula::Transition, rows.into_iter().map(|[a, b, c, d, answer]| (transition([a, b, c, d]), answer)));
+}
+
+/// Densely around where the two sums and the saddle point hand over to one another.
+fn exact_transition_matches_its_sum(evaluator: &Evaluator) {
+    let mut cases = Vec::new();
+    for before in [0_u32, 1, 7, 20, 45, 70, 300, 5000] {
+        for (survival, arrivals) in [0.001, 0.1, 0.5, 0.9, 0.998]
+            .into_iter()
+            .flat_map(|one| [0.01, 3.0, 9.0, 17.0, 200.0].map(|other| (one, other)))
+        {
+            let mean = f64::from(before) * survival + arrivals;
+            let sd = (f64::from(before) * survival * (1.0 - survival) + arrivals).sqrt();
+            let (survivors, arrived) =
+                (Binomial::new(survival, before.into()).unwrap(), Poisson::new(arrivals).unwrap());
+            for after in [-4.0, -1.0, 0.0, 2.0, 5.0].map(|score: f64| (mean + score * sd).round() as u64) {
+                let terms = (0..=after.min(before.into()))
+                    .map(|kept| (survivors.ln_pmf(kept) + arrived.ln_pmf(after - kept)).exp());
+                cases.push((transition([before.into(), after as f64, survival, arrivals]), terms.sum::<f64>().ln()));
+            }
+        }
+    }
+    evaluator.check(Formula::Transition, cases);
 }
 
 fn skellam_matches_mpmath(evaluator: &Evaluator) {

@@ -13,6 +13,8 @@ macro_rules! measured {
 }
 
 mod back_ends;
+mod cell_calibration;
+mod cell_models;
 mod cells;
 mod formulas;
 mod language;
@@ -75,5 +77,7 @@ fn main() -> std::process::ExitCode {
     language::register(&mut suite);
     sampler::register(&mut suite);
     cells::register(&mut suite);
+    cell_models::register(&mut suite);
+    cell_calibration::register(&mut suite);
     libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
 }

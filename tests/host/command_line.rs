@@ -8,7 +8,7 @@ use serde_json::Value;
 use zarrs::array::Array;
 use zarrs::filesystem::FilesystemStore;
 
-const FIT: &str = "cells simulated/traces.csv --death-rate simulated/death_rates.csv --likelihood discretized --observation counts --seed 1";
+const FIT: &str = "cells simulated/traces.csv --death-rate simulated/death_rates.csv --seed 1";
 
 /// A folder to run commands in.
 pub struct Scratch(tempfile::TempDir);
@@ -128,7 +128,13 @@ fn bad_input_exits_2_and_a_dry_run_exits_0_with_nothing_written() {
     scratch.write("two.csv", "0.01\n0.02\n");
     for (change, message) in [
         (("simulated/death_rates.csv", "two.csv"), "two.csv: has 2 death rates, but the traces have 12 cells"),
-        (("simulated/traces.csv --death-rate simulated/death_rates.csv", "falls.csv --death-rate 0"), "from 5 to 3"),
+        (
+            (
+                "simulated/traces.csv --death-rate simulated/death_rates.csv",
+                "falls.csv --death-rate 0 --observation counts",
+            ),
+            "from 5 to 3",
+        ),
         (("simulated/death_rates.csv", "-1"), "must be zero or more"),
         (("simulated/traces.csv", "absent.csv"), "absent.csv: can't be read"),
         (("--seed", "--walkers"), "--walkers must be from 32"),

@@ -1,5 +1,6 @@
 //! Tests that need no GPU.
 
+mod cell_analyses;
 mod command_line;
 mod diagnostics;
 mod model_files;

@@ -1,6 +1,6 @@
 //! The cell simulator against closed forms and the SBML stochastic test suite.
 
-use lagwalk::cells::{DelayLaw, Simulation, Variation};
+use lagwalk::cells::{Microscope, SimulatedDelay, Simulation, Variation};
 use lagwalk::diagnostics::mean_and_variance;
 use lagwalk::math::random::Seed;
 use statrs::function::gamma::gamma_lr;
@@ -11,7 +11,7 @@ const RUNS: usize = 10_000;
 
 fn alike(birth: f64, death: f64, delay: f64, frames: usize) -> Simulation {
     let [birth, death, delay, shape] = [birth, death, delay, 3.0].map(|mean| Variation { mean, cv: 0.0 });
-    Simulation { cells: RUNS, frames, dt: 1.0, birth, death, delay, shape, delay_law: DelayLaw::Gamma }
+    Simulation { cells: RUNS, frames, dt: 1.0, birth, death, delay, shape, ..Simulation::default() }
 }
 
 /// The suite's own test, with ±4.5 for the mean: over 50 times, chance passes that once in 3,000.
@@ -47,7 +47,7 @@ fn passes_the_burst_free_dsmts_cases() {
 #[test]
 fn a_fixed_delay_shifts_the_poisson_law_in_time() {
     for delay in [0.0, 4.0] {
-        assert_moments(Simulation { delay_law: DelayLaw::Fixed, ..alike(10.0, 0.1, delay, 20) }, |frame| {
+        assert_moments(Simulation { delay_law: SimulatedDelay::Fixed, ..alike(10.0, 0.1, delay, 20) }, |frame| {
             let mean = 100.0 * (1.0 - (-0.1 * (frame as f64 - delay).max(0.0)).exp());
             (mean, mean.sqrt())
         });
@@ -66,6 +66,38 @@ fn a_gamma_delay_gives_the_closed_form_mean() {
             (-death * time).exp() * (rate / (rate - death)).powf(shape) * gamma_lr(shape, (rate - death) * time);
         let mean = birth / death * (gamma_lr(shape, rate * time) - surviving);
         (mean, mean.sqrt())
+    });
+}
+
+#[test]
+fn every_delay_law_has_the_mean_and_shape_asked_for() {
+    for &law in
+        <SimulatedDelay as clap::ValueEnum>::value_variants().iter().filter(|&&law| law != SimulatedDelay::Fixed)
+    {
+        let (draw, random) =
+            (law.sampler(6.0, 9.0), &mut Seed(1).stream(lagwalk::math::random::Purpose::Simulation, 0, 0));
+        let (mean, variance) = mean_and_variance(&Vec::from_iter((0..200_000).map(|_| draw(random))));
+        // Five standard errors, for the heaviest tail.
+        assert!((mean - 6.0).abs() < 0.025 && (variance - 4.0).abs() < 0.12, "{law:?}: {mean}, {variance}");
+    }
+}
+
+#[test]
+fn onset_basal_and_decay_give_the_closed_form_mean() {
+    let [onset, basal, decay] = [3.0, 2.0, 0.3].map(|mean| Variation { mean, cv: 0.0 });
+    assert_moments(Simulation { onset, basal, decay, ..alike(30.0, 0.1, 0.0, 15) }, |frame| {
+        let time = (frame as f64 - 3.0).max(0.0);
+        let mean = 20.0 + 150.0 * ((-0.1 * time).exp() - (-0.3 * time).exp());
+        (mean, mean.sqrt())
+    });
+}
+
+#[test]
+fn a_microscope_scales_shifts_and_adds_noise() {
+    let microscope = Microscope { scale: 0.5, offset: 7.0, noise_floor: 2.0, noise_cv: 0.1, ..Microscope::default() };
+    assert_moments(Simulation { microscope, ..alike(20.0, 0.0, 0.0, 8) }, |frame| {
+        let count = 20.0 * frame as f64;
+        (7.0 + 0.5 * count, (4.0 + 0.25 * (count + 0.01 * (count * count + count))).sqrt())
     });
 }
 

@@ -1,9 +1,11 @@
 //! Trace tables and death-rate files, clean, as people save them, and bad.
 
+use lagwalk::cells::{Microscope, Simulation, Variation};
 use lagwalk::error::Result;
-use lagwalk::input::{Table, TimeUnit, TraceOptions, Traces, read_death_rates, read_traces};
+use lagwalk::input::{Divisions, Table, TimeUnit, TraceOptions, Traces, read_death_rates, read_traces};
+use lagwalk::math::random::Seed;
 
-use crate::support::fixture;
+use crate::support::{fixture, shared_data};
 
 const CLEAN: &str = "time,cell1,cell2\n0,0,0\n1.5,2,0\n3,1200,4\n";
 
@@ -95,17 +97,13 @@ fn a_bad_table_names_the_place_and_the_cause() {
         ("0,0,O,0\n0,1,1,1\n", "line 1, column 3: \"O\" is not a number"),
         ("time,a,b\n0,0,0\n1,2\n", "line 3, column 3: this row has 2 fields, but line 1 has 3"),
         ("time,a\n0,0\n1,2,3\n", "line 3, column 3: this row has 3 fields"),
-        ("time,a\n0,0\n1,2.5\n", "line 3, column 2: 2.5 is not a count"),
-        ("time,a\n0,0\n1,-2\n", "line 3, column 2: -2 is not a count"),
+        ("cell,parent,time,value\na,0,0,0\na,0,1,8\nb,a,2,4\nb,a,3,5\n", "cell \"b\" is a daughter of cell \"a\""),
         ("time,a\n0,0\n2,1\n1,2\n", "line 4, column 1: time 1 follows 2"),
         ("time,a\n0,0\n,1\n", "line 3, column 1: the time is missing"),
         ("time,a,a\n0,0,0\n1,1,1\n", "line 1, column 3: \"a\" also names column 2"),
         ("time,a,b,Mean\n0,0,0,0\n1,1,1,1\n", "line 1, column 4: \"Mean\" doesn't look like a cell"),
         ("time;a\n0;0\n1;1.200\n", "line 3, column 2: \"1.200\" could be 1.2 or 1200"),
-        (
-            "cell,time,value\na,0,0\na,1,2\na,1,3\n",
-            "line 4, column 2: cell \"a\" already has a reading at this time, on line 3",
-        ),
+        ("cell,time,value\na,0,0\na,1,2\na,1,3\n", "line 4: cell \"a\" already has a reading at this time, on line 3"),
         ("0,0,0\n1,0,0\n4,5,2\n", "column 1: this column rises on every row"),
         ("Zeit,a,b\n0,0,0\n1,0,0\n2,5,2\n", "--time-column 1 or --time-column none"),
         ("1,0,0\n1,1,4\n2,0,0\n2,1,5\n", "looks like a row per reading"),
@@ -118,6 +116,78 @@ fn a_bad_table_names_the_place_and_the_cause() {
         let error = read(bad).expect_err(bad).to_string();
         assert!(error.contains(message), "{bad:?}: {error}");
     }
+}
+
+#[test]
+fn trackmate_headers_units_and_loose_spots_are_understood() {
+    let export = "LABEL,ID,TRACK_ID,POSITION_T,FRAME,MEAN\nLabel,Spot ID,Track ID,T,Frame,Mean\nLabel,Spot ID,Track ID,T,Frame,Mean\n\
+                  ,,,(sec),,(counts)\nID2,2,0,60.0,2,5.5\nID9,9,,30.0,1,3\nID1,1,0,30.0,1,-0.5\nID3,3,1,30.0,1,2\nID0,0,0,0.0,0,1\n";
+    let options = TraceOptions { value_column: Some("MEAN".into()), induction_time: Some(30.0), ..Default::default() };
+    let (traces, understood) = read_traces(&table(export).unwrap(), &options).unwrap();
+    assert_eq!((frames(&traces, 0), traces.cells(), traces.time_unit()), (vec![(0.0, -0.5), (30.0, 5.5)], 1, "s"));
+    assert!(
+        understood.contains("no track: 1") && understood.contains("under two readings in the window: 1"),
+        "{understood}"
+    );
+}
+
+#[test]
+fn a_split_track_and_its_daughters_are_cut_on_request() {
+    let lineage = "cell,parent,time,value\na,,0,0\na,,1,8\nb,a,2,4\nb,a,3,5\nc,,0,0\nc,,1,6\nc,,2,3\nc,,2,4\nc,,3,5\n";
+    let traces = read_with(lineage, TraceOptions { divisions: Divisions::Truncate, ..Default::default() }).unwrap();
+    assert_eq!(
+        (traces.names(), frames(&traces, 1)),
+        (&["a".to_owned(), "c".to_owned()][..], vec![(0.0, 0.0), (1.0, 6.0)])
+    );
+}
+
+/// The simulation as a wide table, with the first cell losing half of its signal at frame `division`.
+fn simulated_table(simulation: Simulation, division: Option<usize>) -> String {
+    let traces = simulation.run(Seed(1)).unwrap().traces;
+    let reading = |cell: usize, frame: usize| match division {
+        Some(at) if cell == 0 && frame >= at => traces.of(0)[frame].value - (traces.of(0)[at].value / 2.0).round(),
+        _ => traces.of(cell)[frame].value,
+    };
+    let row =
+        |frame| (0..traces.cells()).fold(format!("\n{frame}"), |row, cell| format!("{row},{}", reading(cell, frame)));
+    format!("time,{}{}", traces.names().join(","), String::from_iter((0..simulation.frames).map(row)))
+}
+
+#[test]
+fn a_halving_is_found_and_noise_is_not_taken_for_one() {
+    let (usual, law) = (Simulation::default(), |mean| Variation { mean, cv: 0.3 });
+    let noisy = |noise_cv, frame_noise| Microscope { noise_cv, frame_noise, noise_floor: 3.0, ..Microscope::default() };
+    for simulation in [usual, Simulation { microscope: noisy(0.03, 0.03), ..usual }] {
+        let halved = simulated_table(simulation, Some(25));
+        assert!(read(&halved).unwrap_err().to_string().contains("at 25 after induction and stays low"));
+        let traces = read_with(halved, TraceOptions { divisions: Divisions::Truncate, ..Default::default() }).unwrap();
+        assert_eq!((traces.of(0).len(), traces.frames()), (25, 40 * 41 - 16));
+    }
+    for simulation in [
+        Simulation { microscope: noisy(0.03, 0.05), ..usual },
+        Simulation { microscope: noisy(0.15, 0.1), ..usual },
+        Simulation { death: law(0.7), ..usual },
+        Simulation { death: law(0.2), birth: law(1.0), ..usual },
+        Simulation { death: law(0.3), decay: law(0.3), ..usual },
+    ] {
+        let whole = simulated_table(Simulation { cells: 3000, ..simulation }, None);
+        read(whole).unwrap_or_else(|error| panic!("{error}: {simulation:?}"));
+    }
+}
+
+#[test]
+#[ignore = "reads trackers' sample files"]
+fn real_tracker_tables_are_read_and_their_divisions_named() {
+    let read = |file: &str, cell: Option<&str>, value: &str| {
+        let (cell_column, value_column) = (cell.map(str::to_owned), Some(value.to_owned()));
+        let options = TraceOptions { cell_column, value_column, induction_time: Some(0.0), ..Default::default() };
+        read_traces(&Table::read(&shared_data(&format!("trackers/{file}.csv")))?, &options).map(|read| read.0)
+    };
+    let traces = read("trackmate7_spots", None, "TOTAL_INTENSITY_CH1").unwrap();
+    assert_eq!((traces.cells(), traces.frames()), (3, 400));
+    assert!(read("realtrace_input", None, "gfp").unwrap_err().to_string().contains("is a daughter of"));
+    let repeated = read("cellprofiler_objects", Some("TrackObjects_Label_15"), "6").unwrap_err().to_string();
+    assert!(repeated.contains("line 28: cell \"1\" already has a reading at this time, on line 25"));
 }
 
 #[test]
@@ -138,6 +208,7 @@ fn death_rates_go_by_name_or_in_order() {
         "0.01,0.02\n",
         "b,a\n0.02,0.01\n",
         "b,0.02\na,0.01\n",
+        "b,0.02\nleft out,0.5\na,0.01\n",
         "Death rate,cell\n0.02,b\n0.01,a\n",
         "cell;birth;death\nb;30;0,02\na;40;0,01\n",
     ] {
@@ -146,6 +217,7 @@ fn death_rates_go_by_name_or_in_order() {
     for (bad, message) in [
         ("0.01\n", "has 1 death rates, but the traces have 2 cells"),
         ("0.01\n0.02\n0.03\n", "has 3 death rates"),
+        ("a,0.01\nb,0.02\na,0.03\n", "line 1, column 2: cell \"a\" has a second rate"),
         ("a,0.01\nc,0.02\n", "has no rate for cell \"b\""),
         ("death\n0.01\n-0.02\n", "line 3, column 1: a death rate can't be negative"),
         ("death\nabout 0.01\n0.02\n", "line 2, column 1: \"about 0.01\" is not a number"),

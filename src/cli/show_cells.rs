@@ -1,0 +1,73 @@
+//! What the terminal shows of the analyses of a fit of cells.
+
+use comfy_table::{Table, presets};
+use lagwalk::cells::analysis::{Analysis, Check, HoldOut, Refit};
+use lagwalk::ensemble::Posterior;
+
+use super::show::say;
+
+/// Prints a table of text under a `header`.
+pub fn table(header: impl IntoIterator<Item = impl ToString>, rows: impl IntoIterator<Item = Vec<String>>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| name.to_string())).add_rows(rows);
+    say(format_args!("\n{}\n", table.trim_fmt()));
+}
+
+/// `value` to three significant digits, or to a whole number if it is larger.
+pub fn brief(value: f64) -> String {
+    let magnitude = if value == 0.0 { 0.0 } else { value.abs().log10().floor() };
+    if (-5.0..7.0).contains(&magnitude) {
+        format!("{value:.*}", (2.0 - magnitude).max(0.0) as usize)
+    } else {
+        format!("{value:.2e}")
+    }
+}
+
+/// Comes before the estimates, so that nobody reads them without it.
+pub fn failed_check(check: &Check) {
+    if !check.passed {
+        say("THE MODEL DOES NOT DESCRIBE THESE DATA, so the intervals below are too narrow:");
+        check.problems().for_each(|problem| say(format_args!("  - {problem}")));
+    }
+}
+
+pub fn findings(analysis: &Analysis) {
+    if analysis.check.passed {
+        say("The fit check passed: traces simulated from the fit look like the data.");
+    }
+    if !analysis.undetermined.is_empty() {
+        say("The data don't determine:");
+        analysis.undetermined.iter().for_each(|one| say(format_args!("  - {}: {}", one.name, one.reason)));
+    }
+}
+
+pub fn hold_out(HoldOut { readings, coverage, relative_error, relative_bias }: &HoldOut) {
+    let [coverage, error, bias] = [coverage, relative_error, relative_bias].map(|share| 100.0 * share);
+    say(format_args!(
+        "Of {readings} held-out readings, {coverage:.0}% are inside their 90% forecast. \
+         Forecasts miss by {error:.1}%, with a bias of {bias:+.1}%."
+    ));
+}
+
+/// Sets the range of the means over all fits beside each interval.
+pub fn refits(posterior: &Posterior, refits: &[Refit]) {
+    if refits.is_empty() {
+        return;
+    }
+    say("\nMeans of the same model on changed data. Where their range is wider than the interval, quote the range.");
+    let label = |refit: &Refit| {
+        format!("{}{}", refit.change, if refit.posterior.verdict.converged { "" } else { " (not converged)" })
+    };
+    let header =
+        ["", "90% interval", "range", "all data"].map(String::from).into_iter().chain(refits.iter().map(label));
+    let rows = posterior.quantities.iter().zip(&posterior.summaries).map(|(quantity, summary)| {
+        let others =
+            refits.iter().map(|refit| refit.posterior.summary(&quantity.name).map_or(f64::NAN, |one| one.spread.mean));
+        let means: Vec<f64> = [summary.spread.mean].into_iter().chain(others).collect();
+        let [low, high] = [f64::min, f64::max].map(|pick| means.iter().copied().fold(means[0], pick));
+        let spans = [(summary.spread.q05, summary.spread.q95), (low, high)]
+            .map(|(low, high)| format!("{} to {}", brief(low), brief(high)));
+        [quantity.name.clone()].into_iter().chain(spans).chain(means.into_iter().map(brief)).collect()
+    });
+    table(header, rows);
+}
