@@ -16,6 +16,7 @@ pub mod gpu;
 pub mod input;
 pub mod kernel;
 pub mod math;
+pub mod plate;
 pub mod sample;
 pub mod store;
 

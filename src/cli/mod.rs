@@ -7,10 +7,13 @@ mod demo;
 mod devices;
 mod fit;
 mod paper;
+mod plate;
 mod sample;
 mod show;
 mod show_cells;
+mod show_plate;
 mod simulate_cells;
+mod simulate_plate;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,8 @@ enum Command {
     Demo(demo::Args),
     /// Fit a delayed birth-death model to single-cell traces, for each cell and for the population
     Cells(Box<cells::Args>),
+    /// Fit Hill curves of production to a plate reader's run
+    Plate(Box<plate::Args>),
     /// Sample the posterior of your own model, written in a model file
     Sample(sample::Args),
     /// Make synthetic data, with the true values beside it
@@ -54,6 +59,9 @@ enum Simulate {
     /// Traces of cells with delayed births. Each parameter varies between cells by a gamma law
     #[command(allow_negative_numbers = true)]
     Cells(Box<simulate_cells::Args>),
+    /// A plate reader's run: growth and expression, with reading noise and variation between wells
+    #[command(allow_negative_numbers = true)]
+    Plate(simulate_plate::Args),
 }
 
 /// How a command ended, short of an error.
@@ -77,6 +85,8 @@ impl Command {
             Self::Demo(args) => args.run(),
             Self::Cells(args) => args.run(),
             Self::Simulate(Simulate::Cells(args)) => args.run(),
+            Self::Plate(args) => args.run(),
+            Self::Simulate(Simulate::Plate(args)) => args.run(),
             Self::Convert(args) => args.run(),
             Self::Sample(args) => args.run(),
             Self::Compare(args) => args.run(),

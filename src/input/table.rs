@@ -68,6 +68,13 @@ impl Table {
         ))
     }
 
+    /// A table that the program made from what it read in `source`.
+    pub(crate) fn of_rows(source: Source, rows: impl Iterator<Item = Vec<String>>) -> Self {
+        let mut table = Self::of_sheet(source);
+        (1..).zip(rows).for_each(|(line, fields)| table.push_row(line, fields.iter().map(String::as_str)));
+        table
+    }
+
     /// A sheet with no rows yet. Its numbers are written with points.
     pub(super) fn of_sheet(source: Source) -> Self {
         Self { decimal_mark: Some(DecimalMark::Point), ..Self::empty(source) }

@@ -14,6 +14,8 @@ pub const FIT_FILES: &[&str] = &[
     "correlations.csv",
     "trajectories.csv",
     "refits.csv",
+    "wells.csv",
+    "exclusions.csv",
     "summary.csv",
     "run.json",
 ];

@@ -15,7 +15,7 @@ pub use cell_analysis::{PAPER_FILES, write_paper_numbers};
 pub use cell_files::{SIMULATED_CELL_FILES, write_cells_fit, write_simulated_cells};
 pub use comparison::{COMPARISON_FILES, Contrast, write_comparison, write_comparison_folder};
 pub use folder::{FIT_FILES, Folder};
-pub use plate_files::print_readings;
+pub use plate_files::{SIMULATED_PLATE_FILES, contrasts_of, print_readings, write_plate_fit, write_simulated_plate};
 pub use run_record::RunRecord;
 pub use sample_files::write_sampled;
 pub use saved_fit::SavedFit;

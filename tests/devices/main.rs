@@ -19,6 +19,7 @@ mod cells;
 mod formulas;
 mod language;
 mod moves;
+mod plate;
 mod sampler;
 #[path = "../support/mod.rs"]
 mod support;
@@ -79,5 +80,6 @@ fn main() -> std::process::ExitCode {
     cells::register(&mut suite);
     cell_models::register(&mut suite);
     cell_calibration::register(&mut suite);
+    plate::register(&mut suite);
     libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
 }

@@ -4,6 +4,8 @@ mod cell_analyses;
 mod command_line;
 mod diagnostics;
 mod model_files;
+mod plate;
+mod plate_likelihoods;
 mod plate_readers;
 mod simulator;
 #[path = "../support/mod.rs"]
