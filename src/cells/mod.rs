@@ -20,6 +20,7 @@ mod kernels;
 mod likelihood;
 mod looks_exact;
 mod model;
+mod offers;
 mod options;
 pub mod paper;
 mod population;
