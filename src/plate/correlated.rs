@@ -80,8 +80,7 @@ pub(super) fn terms<'g>(model: &Model<'_>, formulas: &mut Formulas<'g>, channel:
     let covariance = |one: usize, other: usize| {
         let are_present = balances[one].is_present * balances[other].is_present;
         let drift = (drift_cv * own_rate).square() * drift_correlation(count, one, other);
-        let (shared, per_level) =
-            ((well_cv.square() + drift) * are_present, levels[one].recip() * levels[other].recip());
+        let (shared, per_level) = (drift * are_present, levels[one].recip() * levels[other].recip());
         match one - other {
             0 => {
                 let reading =
@@ -101,13 +100,15 @@ pub(super) fn terms<'g>(model: &Model<'_>, formulas: &mut Formulas<'g>, channel:
     // out would favour any parameter that makes the rate depend less on them.
     let covariance =
         Vec::from_iter((0..count).map(|one| Vec::from_iter((0..=one).map(|other| covariance(one, other)))));
-    let pivots = Factors::of(count, |one, other| covariance[one][other]).pivots;
+    let (factors, is_present) =
+        (Factors::of(count, |one, other| covariance[one][other]), |at: usize| balances[at].is_present);
+    let ln_pivots = total(&|position| (factors.pivots[position] * levels[position].square()).ln());
+    let ln_volume = (ln_pivots + factors.ln_widening(is_present, well_cv.square())) * 0.5;
     let measured = |position: usize| balances[position].data * levels[position].recip();
     let in_all = |one: usize, other: usize| {
         covariance[one][other] + measured(one) * measured(other) * regressors.covariance(one, other)
     };
-    let distance = Factors::of(count, in_all).squared_length(residual);
-    let ln_volume = total(&|position| (pivots[position] * levels[position].square()).ln()) * 0.5;
+    let distance = Factors::of(count, in_all).squared_length(residual, is_present, well_cv.square());
     let kernel = match model.options.residuals {
         Residuals::Normal => distance * -0.5 - present * HALF_LN_TAU,
         Residuals::Cauchy => {

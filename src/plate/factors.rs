@@ -1,4 +1,7 @@
 //! The LDLᵀ factors of a small covariance matrix, on any evaluator.
+//!
+//! A well's own factor adds a variance along one direction. It can be thousands of times the rest, which f32
+//! would then lose, so it stays out of the matrix and is added here.
 
 use crate::math::Real;
 
@@ -38,11 +41,25 @@ impl<R: Real> Factors<R> {
         solved
     }
 
-    /// The squared Mahalanobis length of a vector.
-    pub fn squared_length(&self, vector: impl Fn(usize) -> R) -> R {
-        let solved = self.solve(vector);
-        (0..solved.len())
-            .fold(solved[0].constant(0.0), |all, row| all + solved[row].square() * self.pivots[row].recip())
+    fn product(&self, one: &[R], other: &[R]) -> R {
+        let terms = (0..one.len()).map(|row| one[row] * (other[row] * self.pivots[row].recip()));
+        terms.fold(one[0].constant(0.0), |all, term| all + term)
+    }
+
+    /// What a `variance` along a `direction` adds to the log determinant.
+    pub fn ln_widening(&self, direction: impl Fn(usize) -> R, variance: R) -> R {
+        let direction = self.solve(direction);
+        (self.product(&direction, &direction) * variance + 1.0).ln()
+    }
+
+    /// The squared Mahalanobis length of a `vector`, with a `variance` added along a `direction`.
+    pub fn squared_length(&self, vector: impl Fn(usize) -> R, direction: impl Fn(usize) -> R, variance: R) -> R {
+        let (mut rest, direction) = (self.solve(vector), self.solve(direction));
+        let along = self.product(&rest, &direction) / (self.product(&direction, &direction) + variance.recip());
+        for (rest, &direction) in rest.iter_mut().zip(&direction) {
+            *rest = *rest - along * direction;
+        }
+        self.product(&rest, &rest) + along.square() * variance.recip()
     }
 }
 
@@ -56,10 +73,12 @@ mod tests {
         let matrix = root * root.transpose() + Matrix4::identity() * 0.1;
         let vector = Vector4::new(1.0, -2.0, 0.5, 3.0);
         let factors = super::Factors::of(4, |row, column| matrix[(row, column)]);
-        assert!(
-            (factors.squared_length(|row| vector[row]) - vector.dot(&(matrix.try_inverse().unwrap() * vector))).abs()
-                < 1e-9
-        );
-        assert!((factors.pivots.iter().product::<f64>() - matrix.determinant()).abs() < 1e-9);
+        let direction = Vector4::new(1.0, 1.0, 1.0, 0.0);
+        let whole = matrix + direction * direction.transpose() * 7.0;
+        let length = factors.squared_length(|row| vector[row], |row| direction[row], 7.0);
+        assert!((length - vector.dot(&(whole.try_inverse().unwrap() * vector))).abs() < 1e-9);
+        let ln_determinant =
+            factors.pivots.iter().product::<f64>().ln() + factors.ln_widening(|row| direction[row], 7.0);
+        assert!((ln_determinant - whole.determinant().ln()).abs() < 1e-9);
     }
 }
