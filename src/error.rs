@@ -1,4 +1,4 @@
-//! The one error type, split by whose fault it is.
+//! The one error type, split by whose fault it is, and the parts of its messages.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -81,4 +81,12 @@ impl fmt::Display for Place {
         }
         Ok(())
     }
+}
+
+/// "; did you mean …?" for the known name nearest to `unknown`, or nothing if none is near.
+pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let folded = |name: &str| name.to_lowercase().replace('_', "");
+    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&folded(unknown), &folded(name)), name));
+    let nearest = distances.min().filter(|(distance, _)| *distance <= unknown.chars().count().div_ceil(3));
+    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use super::parse::{Expr, parse};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggestion};
 use crate::input::Source;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -106,12 +106,4 @@ impl Document {
             _ => Err(self.error(span, "expected a formula in quotes, or a number")),
         }
     }
-}
-
-/// "; did you mean …?" for the known name nearest to `unknown`, or nothing if none is near.
-pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let folded = |name: &str| name.to_lowercase().replace('_', "");
-    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&folded(unknown), &folded(name)), name));
-    let nearest = distances.min().filter(|(distance, _)| *distance <= unknown.chars().count().div_ceil(3));
-    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
 }

@@ -2,8 +2,8 @@
 
 use super::arithmetic::Truth;
 use super::parse::{Expr, Kind};
-use super::{Document, Node, suggestion};
-use crate::error::Result;
+use super::{Document, Node};
+use crate::error::{Result, suggestion};
 use crate::math::Real;
 use crate::math::distributions::{FAMILIES, Family, Support};
 use crate::math::elementary::{ln_add_exp, ln_or_zero};

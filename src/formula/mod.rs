@@ -18,7 +18,7 @@ mod tape;
 mod value;
 mod vectors;
 
-pub use document::{Document, Formula, Section, suggestion};
+pub use document::{Document, Formula, Section};
 pub use graph::{Graph, Node};
 pub use parameters::{ParameterSpace, Parameters};
 pub use program::Program;

@@ -8,8 +8,8 @@ use super::functions::{self, FUNCTIONS};
 use super::law::Law;
 use super::parameters::Declared;
 use super::parse::{Expr, Kind, Span};
-use super::{Checked, Document, Formula, Graph, Node, Section, Value, suggestion};
-use crate::error::Result;
+use super::{Checked, Document, Formula, Graph, Node, Section, Value};
+use crate::error::{Result, suggestion};
 use crate::input::Headed;
 use crate::math::elementary::LN_ZERO;
 

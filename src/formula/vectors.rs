@@ -1,8 +1,8 @@
 //! How scalars, vectors and columns combine.
 
 use super::parse::{Expr, Kind, Span};
-use super::{Checked, Node, Scope, Value, functions, suggestion};
-use crate::error::Result;
+use super::{Checked, Node, Scope, Value, functions};
+use crate::error::{Result, suggestion};
 
 impl<'g> Scope<'g> {
     /// Applies `function` to matching elements. A vector that meets a column, or another group, is looked up by row.

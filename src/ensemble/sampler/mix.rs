@@ -6,7 +6,7 @@ use std::str::FromStr;
 use clap::ValueEnum;
 
 use crate::ensemble::moves::Profile;
-use crate::formula::suggestion;
+use crate::error::suggestion;
 
 /// A move, as `--moves` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
