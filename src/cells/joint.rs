@@ -135,3 +135,34 @@ impl GainLaw {
         (slope.component_mul(&variance), variance.map(f64::sqrt))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::random::{Purpose, Seed};
+
+    /// A step that keeps a law has a Hastings factor that cancels that law's own ratio.
+    #[test]
+    fn a_step_of_the_gains_is_always_accepted_under_their_normal_law() {
+        let old =
+            Shared { laws: Vec::new(), knobs: [0.0, 0.0, 0.0, 0.0, -2.0], gains: DVector::from_vec(vec![0.1, -0.3]) };
+        let law = GainLaw {
+            basis: DMatrix::from_row_slice(2, 2, &[0.6, -0.8, 0.8, 0.6]),
+            information: DVector::from_vec(vec![400.0, 9.0]),
+            intercept: DVector::from_vec(vec![12.0, -3.0]),
+            coupling: DMatrix::zeros(2, KNOBS),
+            reference: old.clone(),
+        };
+        let log_density = |shared: &Shared| {
+            let along = law.basis.tr_mul(&shared.gains);
+            let quadratic = along.component_mul(&along).dot(&law.information) + along.norm_squared() * 4_f64.exp();
+            law.intercept.dot(&along) - quadratic / 2.0
+        };
+        let mut random = Seed(1).stream(Purpose::Population, 0, 0);
+        for _ in 0..20 {
+            let (new, log_factor) =
+                JointMove { target: Target::Gains, step: 0.7 }.propose(&old, Some(&law), &mut random);
+            assert!(new.gains != old.gains && (log_density(&new) - log_density(&old) + log_factor).abs() < 1e-9);
+        }
+    }
+}

@@ -83,3 +83,34 @@ impl Hyperprior {
         Law { ln_mean: slice_sample(start, width, self.conditional(totals, ln_cv, ln_unit), random).0, ln_cv }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostics::{Mixing, Series, mean_and_variance};
+    use crate::math::random::{Purpose, Seed};
+
+    /// With three cells the conditional is broad, so a slip in a Jacobian moves it far.
+    #[test]
+    fn updates_reach_the_conditional_that_quadrature_gives() {
+        let offsets = [-0.4, 0.1, 0.5];
+        let totals = Totals::new(3, 1.0, [offsets.iter().sum(), offsets.map(exp_gap).iter().sum()]);
+        let prior = Hyperprior::weak(5.0);
+        let grid = || (-300..=300).map(|step| f64::from(step) / 40.0);
+        let weights = grid().flat_map(|ln_cv| {
+            grid().map(move |ln_mean| (ln_cv, prior.log_posterior(Law { ln_mean, ln_cv }, totals, 0.0).exp()))
+        });
+        let (moment, mass) =
+            weights.fold((0.0, 0.0), |(moment, mass), (x, weight)| (moment + x * weight, mass + weight));
+
+        let (mut law, mut random) = (totals.matching_law(), Seed(1).stream(Purpose::Population, 0, 0));
+        let draw = |_| {
+            law = prior.update(law, totals, 0.0, &mut random);
+            law.ln_cv
+        };
+        let draws = Vec::from_iter((0..20_000).map(draw));
+        let (mean, variance) = mean_and_variance(&draws);
+        let ess = Mixing::of(Series { values: &draws, walkers: 1, ensembles: 1 }).ess;
+        assert!((mean - moment / mass).abs() < 5.0 * (variance / ess).sqrt(), "{mean}, not {}", moment / mass);
+    }
+}

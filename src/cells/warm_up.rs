@@ -9,7 +9,6 @@ use super::shared::{Axis, Shared};
 use super::survey::Survey;
 use super::sweep::{CellMove, Sampler};
 use super::{Method, Pooling};
-use crate::diagnostics::{Mixing, nested_rhat};
 use crate::ensemble::{Draws, Run};
 use crate::error::Result;
 
@@ -72,7 +71,7 @@ impl Sampler<'_> {
                 self.refit_imaging(&states);
             }
             let is_long_enough = sweeps > FIRST_WINDOW && sweeps >= (LEAST_CELL_SWEEPS / self.cells).min(128);
-            if is_long_enough && has_settled(&draws) || sweeps == LAST_WINDOW {
+            if is_long_enough && draws.settled_time().is_some() || sweeps == LAST_WINDOW {
                 break;
             }
             sweeps *= 2;
@@ -169,17 +168,4 @@ impl Sampler<'_> {
         }
         Ok(window)
     }
-}
-
-/// Whether a window spans enough autocorrelation times to have forgotten the start and to tune by.
-fn has_settled(draws: &Draws) -> bool {
-    const AUTOCORRELATION_TIMES: f64 = 5.0;
-    const MAX_RHAT: f64 = 1.05;
-    const MAX_DRIFT: f64 = 2.5;
-    draws.series().into_iter().all(|series| {
-        let Mixing { time, drift, .. } = Mixing::of(series);
-        AUTOCORRELATION_TIMES * time <= series.draws() as f64
-            && drift.abs() <= MAX_DRIFT
-            && nested_rhat(series) <= MAX_RHAT
-    })
 }

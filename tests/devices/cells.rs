@@ -20,10 +20,12 @@ const METHODS: [Method; 2] = [Method::Marginal, Method::Gibbs];
 
 pub fn register(suite: &mut Suite) {
     let own = Reference::all("posteriors.json", fixture);
-    register_references(suite, &own);
+    // Against an ESS of 8,500, these are five standard errors or more.
+    register_references(suite, &own, [0.15, 0.1]);
     suite.with_shared_data(|suite| {
         let paper = Reference::all("paper_posteriors.json", |name| shared_data(&format!("cells/{name}")));
-        register_references(suite, &paper);
+        // Against an ESS of 1,600 or more, 0.25 sd is over eight standard errors.
+        register_references(suite, &paper, [0.25, 0.2]);
         for reference in [&paper[0], &paper[3]] {
             let reference = reference.clone();
             let name = format!("cells::reported_ess_is_honest::{}", reference.label());
@@ -100,8 +102,8 @@ pub fn converged(job: &CellsJob, device: &Device, settings: Settings) -> CellsFi
     fit
 }
 
-/// At an ESS of 4,000 against 1,600 or more, 0.25 sd is over eight standard errors.
-fn register_references(suite: &mut Suite, references: &[Reference]) {
+/// Fits at an ESS of 4,000, with tolerances in reference sds for each mean and each sd.
+fn register_references(suite: &mut Suite, references: &[Reference], [on_mean, on_sd]: [f64; 2]) {
     for (reference, method) in references.iter().flat_map(|one| METHODS.map(|method| (one.clone(), method))) {
         suite.on_both(&format!("cells::matches_reference::{}::{method:?}", reference.label()), move |device| {
             let fit = converged(&reference.job(method), device, Settings { ess: 4000.0, ..Settings::with_seed(1) });
@@ -109,11 +111,11 @@ fn register_references(suite: &mut Suite, references: &[Reference]) {
             for (name, expected) in reference.posterior {
                 let found = fit.posterior.summary(&name).unwrap().spread;
                 assert!(
-                    (found.mean - expected.mean).abs() < 0.25 * expected.sd,
+                    (found.mean - expected.mean).abs() < on_mean * expected.sd,
                     "{name}: {found:?}, not {}",
                     expected.mean
                 );
-                assert!((found.sd / expected.sd - 1.0).abs() < 0.2, "{name}: {found:?}, not {}", expected.sd);
+                assert!((found.sd / expected.sd - 1.0).abs() < on_sd, "{name}: {found:?}, not {}", expected.sd);
             }
         });
     }
@@ -127,7 +129,7 @@ fn reported_ess_is_honest(device: &Device, job: &CellsJob) {
     for (index, quantity) in fits[0].quantities.iter().enumerate() {
         let summaries = || fits.iter().map(|fit| fit.summaries[index]);
         let scatter = mean_and_variance(&Vec::from_iter(summaries().map(|one| one.spread.mean))).1;
-        let claimed = mean_and_variance(&Vec::from_iter(summaries().map(|one| one.spread.sd.powi(2) / one.ess_bulk))).0;
+        let claimed = mean_and_variance(&Vec::from_iter(summaries().map(|one| one.spread.sd.powi(2) / one.ess()))).0;
         let ratio = (scatter / claimed).sqrt();
         measured!("{}: means scatter {ratio:.2} times the claimed error", quantity.name);
         assert!((1.0 / 1.5..1.5).contains(&ratio));

@@ -274,7 +274,7 @@ fn mistakes_get_status_2_and_a_list_of_what_was_found() {
 }
 
 #[test]
-#[ignore = "reads ../shared/data"]
+#[ignore = "reads outside data"]
 fn real_plates_converge_near_their_rough_half_doses() {
     let scratch = Scratch::new();
     let run = |plate: &str, files: [&str; 2], flags: &str| {

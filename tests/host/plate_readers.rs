@@ -132,7 +132,7 @@ fn a_bad_map_says_what_was_found() {
 }
 
 #[test]
-#[ignore = "reads ../shared/data"]
+#[ignore = "reads outside data"]
 fn real_exports_give_their_known_values() {
     let facts: Value = serde_json::from_slice(&std::fs::read(shared_data("exports/facts.json")).unwrap()).unwrap();
     let number = |value: &Value| value.as_f64().unwrap();
@@ -166,7 +166,7 @@ fn real_exports_give_their_known_values() {
 }
 
 #[test]
-#[ignore = "reads ../shared/data"]
+#[ignore = "reads outside data"]
 fn real_maps_are_read() {
     let read = |name: &str| PlateMap::read(&shared_data("exports").join(name));
     for (name, wells, well, column, text) in [
