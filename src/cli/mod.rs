@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use lagwalk::error::{Error, Result};
 
-/// Reaction rates and delays from single-cell traces, by ensemble MCMC on the GPU or on SIMD.
+/// Ensemble MCMC for single-cell traces, plate-reader runs and your own models, on the GPU or on SIMD.
 #[derive(Parser)]
 #[command(version, after_help = EXIT_STATUS_HELP)]
 struct Cli {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::graph::{Id, Item};
 use super::tape::Leaf;
 use super::{Node, Tape};
+use crate::ensemble::sampler::{Density, DensityRows, LogDensity};
 use crate::kernel::{Needs, Walker};
 use crate::math::Real;
 
@@ -67,19 +68,6 @@ impl Program {
         let data = (0..rows).flat_map(|row| columns.iter().map(move |column| column[row])).collect();
         let spare_rows = planner.spare_rows;
         (Self { once, leaves, outputs: outputs.len(), rows, row_width: columns.len(), spare_rows }, data)
-    }
-
-    /// Rows of the record that evaluation overwrites.
-    pub fn spare_rows(&self) -> usize {
-        self.spare_rows
-    }
-
-    /// What a kernel that evaluates this needs.
-    pub fn needs(&self) -> Needs {
-        let terms =
-            || self.leaves.iter().filter_map(|leaf| if let OnceLeaf::Sum(sum) = leaf { Some(&sum.term) } else { None });
-        let operations = 4 * self.once.operations() + self.rows * terms().map(Tape::operations).sum::<usize>();
-        Needs { operations: operations + 50, items: self.rows, iterations: self.rows * terms().count(), sums: 0 }
     }
 
     /// The outputs, for inputs in the walker's rows from `first_input` on.
@@ -146,6 +134,26 @@ impl Program {
                 term.total(0, length)
             },
         )
+    }
+}
+
+/// A program whose first two outputs are a log prior and a log-likelihood.
+impl Density for Program {
+    #[inline(always)]
+    fn at<W: Walker>(&self, walker: &mut W, rows: DensityRows) -> LogDensity<W::Real> {
+        let outputs = self.evaluate(walker, rows.point, rows.spare);
+        LogDensity { prior: outputs[0], likelihood: outputs[1] }
+    }
+
+    fn needs(&self) -> Needs {
+        let terms =
+            || self.leaves.iter().filter_map(|leaf| if let OnceLeaf::Sum(sum) = leaf { Some(&sum.term) } else { None });
+        let operations = 4 * self.once.operations() + self.rows * terms().map(Tape::operations).sum::<usize>();
+        Needs { operations: operations + 50, items: self.rows, iterations: self.rows * terms().count(), sums: 0 }
+    }
+
+    fn spare_rows(&self) -> usize {
+        self.spare_rows
     }
 }
 

@@ -67,6 +67,8 @@ pub enum Purpose {
     Population,
     /// Synthetic data.
     Simulation,
+    /// Readings drawn again to fill a gap.
+    Resampling,
 }
 
 impl Seed {

@@ -99,7 +99,7 @@ pub(super) fn terms<'g>(model: &Model<'_>, formulas: &mut Formulas<'g>, channel:
         (NoiseLaw::estimate(model, channel), Shifted::new(model, formulas, channel)?, formulas.decay(channel)?);
     let inputs = formulas.circuit.inputs_of(channel).into_iter().map(|input| Shifted::new(model, formulas, input));
     let inputs: Vec<Shifted<'_, 'g>> = inputs.collect::<Result<_>>()?;
-    let (rows, mut random) = (rows_per_well(model), model.seed.stream(Purpose::Start, u64::from(u32::MAX), channel));
+    let (rows, mut random) = (rows_per_well(model), model.seed.stream(Purpose::Resampling, 0, channel));
     let length = most_readings(model).div_ceil(rows);
     let mut sum = Sum::new(formulas.graph.constant(0.0), &law, model.options.residuals, decay);
     for place in 0..length {

@@ -9,11 +9,10 @@ use super::formulas::{Formulas, conditions};
 use super::prepare::{Culture, FEWEST_READINGS};
 use super::space::PlateSpace;
 use super::{Circuit, Exclusion, NoiseLaw, Plate, WellRate, Window, appendix, correlated};
-use crate::ensemble::sampler::{Density, DensityRows, LogDensity, Target};
+use crate::ensemble::sampler::Target;
 use crate::error::{Error, Result};
 use crate::formula::{Checked, Graph, Node, Program};
 use crate::input::Headed;
-use crate::kernel::{Needs, Walker};
 use crate::math::Real;
 use crate::math::elementary::LN_ZERO;
 use crate::math::random::Seed;
@@ -196,7 +195,7 @@ impl<'a> Model<'a> {
                 }
                 priors[name] = json!(scale.prior());
             }
-            Ok((Target::new(space, PlateDensity(program), data), priors))
+            Ok((Target::new(space, program, data), priors))
         })
     }
 
@@ -232,24 +231,5 @@ impl<'a> Model<'a> {
     pub fn noise_laws(&self) -> Vec<NoiseLaw> {
         let channels = (0..self.scored.len()).filter(|_| self.options.likelihood == Likelihood::Appendix);
         channels.map(|channel| NoiseLaw::estimate(self, channel)).collect()
-    }
-}
-
-/// A program whose outputs are the log prior and the log-likelihood.
-struct PlateDensity(Program);
-
-impl Density for PlateDensity {
-    #[inline(always)]
-    fn at<W: Walker>(&self, walker: &mut W, rows: DensityRows) -> LogDensity<W::Real> {
-        let outputs = self.0.evaluate(walker, rows.point, rows.spare);
-        LogDensity { prior: outputs[0], likelihood: outputs[1] }
-    }
-
-    fn needs(&self) -> Needs {
-        self.0.needs()
-    }
-
-    fn spare_rows(&self) -> usize {
-        self.0.spare_rows()
     }
 }

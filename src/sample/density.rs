@@ -36,8 +36,7 @@ impl FormulaDensity {
 impl Density for FormulaDensity {
     #[inline(always)]
     fn at<W: Walker>(&self, walker: &mut W, rows: DensityRows) -> LogDensity<W::Real> {
-        let outputs = self.program.evaluate(walker, rows.point, rows.spare);
-        LogDensity { prior: outputs[0], likelihood: outputs[1] }
+        self.program.at(walker, rows)
     }
 
     fn needs(&self) -> Needs {

@@ -74,7 +74,7 @@ pub fn write_paper_numbers(folder: Folder, numbers: &[Number]) -> Result<()> {
 }
 
 /// Ends a row with numbers, to the precision that kernels have.
-fn numbers_to_end(file: &mut CsvFile<'_>, numbers: impl IntoIterator<Item = f64>) -> csv::Result<()> {
+fn numbers_to_end(file: &mut CsvFile, numbers: impl IntoIterator<Item = f64>) -> csv::Result<()> {
     file.numbers(numbers.into_iter().map(|number| number as f32))?;
     file.end_row()
 }

@@ -42,6 +42,10 @@ impl Folder {
         let shown = path.display();
         match files.iter().rfind(|file| path.join(file).exists()) {
             _ if path.is_file() => Err(Error::Usage(format!("--out {shown} is a file, not a folder"))),
+            // With no record of a run beside it, a file such as `wells.csv` may be the user's own.
+            Some(file) if files.last().is_some_and(|record| record.ends_with(".json") && record != file) => {
+                Err(Error::Usage(format!("{shown} holds {file}, which lagwalk didn't write; choose another --out")))
+            }
             Some(file) if !replace => Err(Error::Usage(format!(
                 "{shown} already holds {file}; choose another --out, or replace it with --force"
             ))),

@@ -15,30 +15,30 @@ use crate::plate::{Exclusion, GroupFit, PlateFit, Refit, Simulated, Variables};
 
 /// Writes readings to standard output as CSV. A reader that has seen enough is no error.
 pub fn print_readings(channels: &[Channel]) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new().map_err(Error::writing(&std::env::temp_dir()))?;
-    write_readings(file.path(), channels)?;
-    match std::io::copy(&mut file, &mut std::io::stdout()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Error::writing(Path::new("standard output"))(cause)),
+    let is_broken_pipe =
+        |cause: &csv::Error| matches!(cause.kind(), csv::ErrorKind::Io(cause) if cause.kind() == ErrorKind::BrokenPipe);
+    match CsvFile::write_to(Box::new(std::io::stdout()), READING_COLUMNS, |file| reading_rows(file, channels)) {
+        Err(cause) if !is_broken_pipe(&cause) => Err(Error::writing(Path::new("standard output"))(cause)),
         _ => Ok(()),
     }
 }
 
-fn write_readings(path: &Path, channels: &[Channel]) -> Result<()> {
-    CsvFile::write(path, ["well", "channel", "time_s", "value"], |file| {
-        for channel in channels {
-            for (well, reading) in channel.wells.iter().flat_map(|(well, all)| all.iter().map(move |one| (well, one))) {
-                file.numbers([well])?;
-                file.text(&channel.name)?;
-                file.numbers([reading.seconds])?;
-                match reading.value {
-                    Ok(value) => file.numbers([value])?,
-                    Err(marker) => file.text(marker)?,
-                }
-                file.end_row()?;
+const READING_COLUMNS: [&str; 4] = ["well", "channel", "time_s", "value"];
+
+fn reading_rows(file: &mut CsvFile, channels: &[Channel]) -> csv::Result<()> {
+    for channel in channels {
+        for (well, reading) in channel.wells.iter().flat_map(|(well, all)| all.iter().map(move |one| (well, one))) {
+            file.numbers([well])?;
+            file.text(&channel.name)?;
+            file.numbers([reading.seconds])?;
+            match reading.value {
+                Ok(value) => file.numbers([value])?,
+                Err(marker) => file.text(marker)?,
             }
+            file.end_row()?;
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 /// What [`write_simulated_plate`] writes.
@@ -46,7 +46,7 @@ pub const SIMULATED_PLATE_FILES: &[&str] = &["readings.csv", "layout.csv", "trut
 
 /// Writes readings and a plate map that `lagwalk plate` reads, the true values, and the `settings`.
 pub fn write_simulated_plate(folder: Folder, settings: &Value, simulated: &Simulated) -> Result<()> {
-    write_readings(&folder.stage("readings.csv"), &simulated.channels)?;
+    CsvFile::write(&folder.stage("readings.csv"), READING_COLUMNS, |file| reading_rows(file, &simulated.channels))?;
     CsvFile::write(&folder.stage("layout.csv"), &simulated.layout[0], |file| {
         simulated.layout[1..]
             .iter()

@@ -7,26 +7,33 @@ use crate::ensemble::Posterior;
 use crate::error::{Error, Result};
 
 /// A CSV file being written field by field.
-pub(super) struct CsvFile<'a> {
-    path: &'a Path,
-    writer: csv::Writer<std::fs::File>,
+pub(super) struct CsvFile {
+    writer: csv::Writer<Box<dyn std::io::Write>>,
     scratch: String,
 }
 
-impl<'a> CsvFile<'a> {
-    /// Writes the `header`, lets `fill` write the rows, and flushes.
+impl CsvFile {
+    /// Writes the `header` to a new file, lets `fill` write the rows, and flushes.
     pub fn write(
-        path: &'a Path,
+        path: &Path,
         header: impl IntoIterator<Item = impl AsRef<str>>,
         fill: impl FnOnce(&mut Self) -> csv::Result<()>,
     ) -> Result<()> {
-        let writer = csv::Writer::from_path(path).map_err(Error::writing(path))?;
-        let mut file = Self { path, writer, scratch: String::new() };
-        (header.into_iter().try_for_each(|name| file.text(name.as_ref())))
-            .and_then(|()| file.end_row())
-            .and_then(|()| fill(&mut file))
-            .map_err(Error::writing(path))?;
-        file.writer.flush().map_err(Error::writing(file.path))
+        let file = std::fs::File::create(path).map_err(Error::writing(path))?;
+        Self::write_to(Box::new(file), header, fill).map_err(Error::writing(path))
+    }
+
+    /// The same for any `sink`.
+    pub fn write_to(
+        sink: Box<dyn std::io::Write>,
+        header: impl IntoIterator<Item = impl AsRef<str>>,
+        fill: impl FnOnce(&mut Self) -> csv::Result<()>,
+    ) -> csv::Result<()> {
+        let mut file = Self { writer: csv::Writer::from_writer(sink), scratch: String::new() };
+        header.into_iter().try_for_each(|name| file.text(name.as_ref()))?;
+        file.end_row()?;
+        fill(&mut file)?;
+        Ok(file.writer.flush()?)
     }
 
     /// Writes text so that a spreadsheet won't run it as a formula.

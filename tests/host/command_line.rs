@@ -110,6 +110,8 @@ fn a_run_cut_short_writes_results_and_exits_3() {
 fn results_are_replaced_only_by_force() {
     let scratch = Scratch::with_simulated_cells();
     scratch.run(FIT, 0);
+    scratch.write("wells.csv", "mine");
+    assert!(scratch.run(&format!("{FIT} --out . --force"), 2).contains("which lagwalk didn't write"));
     scratch.write("fit/notes.txt", "mine");
     let first = scratch.read("fit/summary.csv");
     assert!(scratch.run(&format!("{FIT} --prior mdip"), 2).contains("--force"));
