@@ -61,6 +61,7 @@ def main() -> None:
     best = minimize(lambda point: -log_density(point[None])[0], guess)
     state = np.random.default_rng(1).multivariate_normal(best.x, best.hess_inv, walkers)
 
+    np.random.seed(1)
     sampler = emcee.EnsembleSampler(walkers, len(guess), log_density, moves=MOVES[move](), vectorize=True)
     steps, seconds = 100, 0.0
     while True:
@@ -68,6 +69,8 @@ def main() -> None:
         state = sampler.run_mcmc(state, steps)
         seconds += time.perf_counter() - began
         tau = sampler.get_autocorr_time(discard=sampler.iteration // 4, tol=0).max()
+        # A walker that has yet to move makes the estimate NaN.
+        tau = np.nan_to_num(tau, nan=sampler.iteration)
         kept = max(sampler.iteration - 3 * tau, 1)
         missing = max(50, ESS / walkers) * tau - kept
         if missing <= 0 or seconds > limit:

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-SEEDS = range(1, 6)
+SEEDS = range(1, 16)
 
 
 @dataclass

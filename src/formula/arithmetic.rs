@@ -129,6 +129,10 @@ impl<'g> Real for Node<'g> {
         self.binary(Op::LnWithExcess, excess)
     }
 
+    fn ln_add_exp(self, other: Self) -> Self {
+        self.binary(Op::LnAddExp, other)
+    }
+
     fn sqrt(self) -> Self {
         self.unary(Op::Sqrt)
     }

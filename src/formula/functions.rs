@@ -46,7 +46,7 @@ fn reduce<'g>(name: &str, values: &[Node<'g>]) -> Node<'g> {
     let pair = match name {
         "min" => Node::min,
         "max" => Node::max,
-        _ => ln_add_exp,
+        _ => Node::ln_add_exp,
     };
     values[1..].iter().copied().fold(values[0], pair)
 }

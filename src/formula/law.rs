@@ -6,7 +6,7 @@ use super::{Document, Node};
 use crate::error::{Result, suggestion};
 use crate::math::Real;
 use crate::math::distributions::{FAMILIES, Family, Support};
-use crate::math::elementary::{ln_add_exp, ln_or_zero};
+use crate::math::elementary::ln_or_zero;
 
 /// A distribution whose arguments are positions in one flat list.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl Law {
             let (log_density, rejects) = law.log_density(x, arguments);
             (log_density + ln_or_zero(weight / total), rejects | weight.below(0.0) | !total.above(0.0))
         };
-        let mixed = parts.iter().map(weighted).reduce(|all, part| (ln_add_exp(all.0, part.0), all.1 | part.1));
+        let mixed = parts.iter().map(weighted).reduce(|all, part| (all.0.ln_add_exp(part.0), all.1 | part.1));
         mixed.expect("a mixture has parts")
     }
 

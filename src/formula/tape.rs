@@ -46,6 +46,7 @@ operations! { |a, b, c|
     // Adding zero times the argument keeps an overflow from coming out as a finite logarithm.
     Ln => a.mul_add(a.constant(0.0), a.ln()),
     LnWithExcess => a.mul_add(a.constant(0.0), a.ln_with_excess(b)),
+    LnAddExp => a.ln_add_exp(b),
     Sqrt => a.sqrt(),
     Abs => a.abs(),
     Floor => a.floor(),
@@ -145,7 +146,7 @@ impl Tape {
     /// Roughly the arithmetic operations for one value.
     pub fn operations(&self) -> usize {
         let cost = |(_, step): &(usize, Step)| match step {
-            Step::Apply(Op::Exp | Op::Ln | Op::LnWithExcess, _) => 16,
+            Step::Apply(Op::Exp | Op::Ln | Op::LnWithExcess | Op::LnAddExp, _) => 16,
             _ => 2,
         };
         self.steps.iter().map(cost).sum()

@@ -26,11 +26,15 @@ pub fn exp_m1<R: Real>(x: R) -> R {
     R::select(x.abs().below(0.5), x + exp_gap(x), x.exp() - 1.0)
 }
 
-/// ln(eᵃ + eᵇ).
+/// ln(eᵃ + eᵇ), in one piece: a mixture spends most of its time here.
 #[inline(always)]
-pub fn ln_add_exp<R: Real>(a: R, b: R) -> R {
-    let larger = a.max(b);
-    larger + ((a.min(b) - larger).exp() + 1.0).ln()
+pub(super) fn ln_sum_of_exps<R: Real>(a: R, b: R) -> R {
+    // ln(1 + r) = 2 atanh(r/(2 + r)), whose argument is at most a third.
+    const ATANH: [f64; 7] = [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0];
+    // The bound changes nothing that f32 can hold, and keeps slow subnormal numbers out.
+    let ratio = (-(a - b).abs()).at_least(-30.0).exp();
+    let s = ratio / (ratio + 2.0);
+    s.mul_add(polynomial(s.square(), ATANH), a.max(b))
 }
 
 /// 1/(1 + e⁻ˣ).

@@ -100,6 +100,12 @@ pub trait Real:
         total
     }
 
+    /// ln(eˢᵉˡᶠ + eᵒᵗʰᵉʳ). It is here so that a tape can take it as one operation.
+    #[inline(always)]
+    fn ln_add_exp(self, other: Self) -> Self {
+        super::elementary::ln_sum_of_exps(self, other)
+    }
+
     /// `1 / self`.
     #[inline(always)]
     fn recip(self) -> Self {
