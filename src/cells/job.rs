@@ -135,7 +135,8 @@ impl CellsJob {
     ///
     /// Each pass ends in a sum, so that a GPU has finished when it returns. `tally` is that sum alone.
     pub fn kernel_passes(&self, device: &Device) -> Result<(Swarm, Vec<Pass>)> {
-        let settings = Settings::with_seed(0);
+        // Near the posterior is near enough for the kernels to take their usual branches.
+        let settings = Settings { max_time: Some(std::time::Duration::from_secs(3)), ..Settings::with_seed(0) };
         let mut sampler = Sampler::new(self, device, self.layout(device, &settings)?, settings.seed)?;
         sampler.warm_up(&mut Run::begin(settings, &|_| ()))?;
         let passes = sampler.passes();
