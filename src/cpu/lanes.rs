@@ -8,7 +8,7 @@ use fearless_simd::{f32x16, i32x16, mask32x16, u32x16};
 
 use crate::kernel::{Row, TILE};
 use crate::math::special::{ln_near_one, polynomial};
-use crate::math::{Real, Word, fold_while};
+use crate::math::{LARGEST_BATCH, Real, Word, fold_while};
 
 /// One f32 for each walker of a tile.
 #[derive(Clone, Copy)]
@@ -96,6 +96,12 @@ impl<S: Simd> Real for Lanes<S> {
     type Word = Words<S>;
     type Index = usize;
     type Array = Vec<Self>;
+    const BATCH: usize = if S::f32s::LEN == TILE { LARGEST_BATCH } else { LARGEST_BATCH / 2 };
+
+    #[inline(never)]
+    fn out_of_line<T>(self, work: impl FnOnce() -> T) -> T {
+        self.0.simd.vectorize(work)
+    }
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
@@ -124,12 +130,17 @@ impl<S: Simd> Real for Lanes<S> {
         const LN_2_LOW: f64 = std::f64::consts::LN_2 - LN_2_HIGH;
         // Adding this rounds to a whole number and leaves it in the low bits.
         const ROUNDER: f64 = (3 << 22) as f64;
-        let x = self.at_least(-87.0).at_most(88.0);
+        let x = self.within(Self::EXP_RANGE);
         let rounded = x.mul_add(x.constant(f64::from(LOG2_E)), x.constant(ROUNDER));
         let power = rounded - ROUNDER;
         let rest = power.mul_add(x.constant(-LN_2_LOW), power.mul_add(x.constant(-LN_2_HIGH), x));
         let series = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
         polynomial(rest, series) * Self(f32x16::from_bits((rounded.0.to_bits() + 127) << 23))
+    }
+
+    #[inline(always)]
+    fn exp_or_zero(self) -> Self {
+        self.exp().only_if(self.above(-Self::EXP_RANGE))
     }
 
     #[inline(always)]

@@ -5,8 +5,8 @@ use fearless_simd::{Level, u32x16};
 
 use super::lanes::{Lanes, Words};
 use crate::kernel::{Kernel, Layout, Planned, Row, TILE, Walker, compensated_sum};
-use crate::math::Word;
 use crate::math::random::uniforms;
+use crate::math::{Real, Word};
 
 /// Who sits in a tile. The same in every block.
 pub(super) struct Seating {
@@ -104,7 +104,6 @@ impl<S: Simd> TileWalker<'_, S> {
 
 impl<S: Simd> Walker for TileWalker<'_, S> {
     type Real = Lanes<S>;
-    const BATCH: usize = 32;
 
     #[inline(always)]
     fn constant(&self, value: f64) -> Lanes<S> {
@@ -186,6 +185,13 @@ impl<S: Simd> Walker for TileWalker<'_, S> {
     #[inline(always)]
     fn data(&self, position: impl Into<usize>) -> Lanes<S> {
         Lanes::splat(self.simd, self.tile.data[position.into()])
+    }
+
+    #[inline(always)]
+    fn data_batch(&self, first: usize) -> impl Fn(usize) -> Lanes<S> {
+        let values = &self.tile.data[first..][..Lanes::<S>::BATCH];
+        #[inline(always)]
+        move |place| Lanes::splat(self.simd, values[place])
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
 use super::Node;
-use super::tape::Op;
+use super::operations::Op;
 use crate::math::{Real, Word, fold_while};
 
 impl Node<'_> {

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::tape::Op;
+use super::operations::Op;
 use crate::math::Real;
 
 pub(super) type Id = usize;
@@ -120,7 +120,8 @@ impl Graph {
             let earlier = self.0.borrow().folded.get(&item).copied();
             let at = |values: &[f64], row: usize| values[row.min(values.len() - 1)];
             let rows = 0..a.len().max(b.len()).max(c.len());
-            let fold = || self.column(rows.map(|row| op.apply(at(&a, row), at(&b, row), at(&c, row))).collect()).id;
+            let fold =
+                || self.column(rows.map(|row| op.apply([&a, &b, &c].map(|values| at(values, row)))).collect()).id;
             let id = earlier.unwrap_or_else(fold);
             self.0.borrow_mut().folded.insert(item, id);
             return self.node(id);

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::graph::{Id, Item};
+use super::registers::Columns;
 use super::tape::Leaf;
-use super::{Node, Tape};
+use super::{Node, Registers, Tape};
 use crate::ensemble::sampler::{Density, DensityRows, LogDensity};
-use crate::kernel::{Needs, Walker};
-use crate::math::Real;
+use crate::kernel::{Index, Needs, Walker};
+use crate::math::{LARGEST_BATCH, Real};
 
 /// A leaf of the part that runs once.
 #[derive(Clone, Debug)]
@@ -19,19 +20,35 @@ enum OnceLeaf {
 #[derive(Clone, Debug)]
 struct RowLoop {
     term: Tape,
-    leaves: Vec<RowLeaf>,
+    gathers: Vec<Gather>,
 }
 
-/// A leaf of a term. Outputs are those of the part that runs once, and columns those of a data row.
+/// For each row, the output of the part that runs once which a column picks.
 #[derive(Clone, Debug)]
-enum RowLeaf {
-    Column(usize),
+struct Gather {
+    outputs: Vec<usize>,
     /// The options go through spare rows of the record, where a shader can index them.
-    Gather {
-        outputs: Vec<usize>,
-        first_spare_row: usize,
-        column: usize,
-    },
+    first_spare_row: usize,
+    column: usize,
+}
+
+/// The length of a column. Its last value repeats, so that every batch is whole.
+fn padded(rows: usize) -> usize {
+    rows.next_multiple_of(LARGEST_BATCH)
+}
+
+/// A batch of rows of a walker's data.
+struct RowBatch<'w, W: Walker> {
+    walker: &'w W,
+    first_row: Index<W>,
+    column_length: usize,
+}
+
+impl<W: Walker> Columns<W::Real> for RowBatch<'_, W> {
+    #[inline(always)]
+    fn batch(&self, column: usize) -> impl Fn(usize) -> W::Real {
+        self.walker.data_batch(self.first_row + column * self.column_length)
+    }
 }
 
 /// Computes some outputs, doing once all that doesn't depend on the row.
@@ -65,7 +82,8 @@ impl Program {
 
         let columns: Vec<_> = planner.columns.iter().filter_map(|column| column.known()).collect();
         // Column by column, so that the neighbouring threads of a GPU read neighbouring values.
-        let data = columns.iter().flat_map(|column| (0..rows).map(move |row| column[row])).collect();
+        let data =
+            columns.iter().flat_map(|column| (0..padded(rows)).map(move |row| column[row.min(rows - 1)])).collect();
         let spare_rows = planner.spare_rows;
         (Self { once, leaves, outputs: outputs.len(), rows, spare_rows }, data)
     }
@@ -73,9 +91,8 @@ impl Program {
     /// The outputs, for inputs in the walker's rows from `first_input` on.
     #[inline(always)]
     pub fn evaluate<W: Walker>(&self, walker: &mut W, first_input: usize, first_spare_row: usize) -> Vec<W::Real> {
-        let once = self.once.registers(walker.constant(0.0), 1);
+        let once = self.once.registers(walker.constant(0.0));
         once.run(
-            1,
             #[inline(always)]
             |leaf, value| {
                 value[0].set(match &self.leaves[leaf] {
@@ -101,37 +118,45 @@ impl Program {
         spare: usize,
         output: impl Fn(usize) -> W::Real,
     ) -> W::Real {
-        for leaf in &sum.leaves {
-            if let RowLeaf::Gather { outputs, first_spare_row, .. } = leaf {
-                for (offset, &option) in outputs.iter().enumerate() {
-                    walker.set(spare + first_spare_row + offset, output(option));
-                }
+        for Gather { outputs, first_spare_row, .. } in &sum.gathers {
+            for (offset, &option) in outputs.iter().enumerate() {
+                walker.set(spare + first_spare_row + offset, output(option));
             }
         }
-        let term = sum.term.registers(walker.constant(0.0), W::BATCH.min(self.rows));
-        term.fix(&output);
-        walker.sum_batches(
-            self.rows,
+        let term = Registers::<_, true>::new(&sum.term, walker.constant(0.0), output);
+        self.sum_terms(walker, &term, &sum.gathers, spare)
+    }
+
+    #[inline(always)]
+    fn sum_terms<W: Walker>(
+        &self,
+        walker: &W,
+        term: &Registers<'_, W::Real, true>,
+        gathers: &[Gather],
+        spare: usize,
+    ) -> W::Real {
+        walker.constant(0.0).out_of_line(
             #[inline(always)]
-            |first_row, length| {
-                term.run(
-                    length,
+            || {
+                walker.sum_batches(
+                    self.rows,
                     #[inline(always)]
-                    |leaf, values| match sum.leaves[leaf] {
-                        RowLeaf::Column(column) => {
-                            for (row, value) in values.iter().enumerate() {
-                                value.set(walker.data(first_row + (column * self.rows + row)));
-                            }
-                        }
-                        RowLeaf::Gather { first_spare_row, column, .. } => {
-                            for (row, value) in values.iter().enumerate() {
-                                let option = walker.data(first_row + (column * self.rows + row)).to_index();
-                                value.set(walker.get(option + (spare + first_spare_row)));
-                            }
-                        }
+                    |first_row, length| {
+                        let rows = RowBatch { walker, first_row, column_length: padded(self.rows) };
+                        term.run_on(
+                            &rows,
+                            #[inline(always)]
+                            |leaf, values| {
+                                let Gather { first_spare_row, column, .. } = gathers[leaf];
+                                let options = rows.batch(column);
+                                for (row, value) in values.iter().enumerate() {
+                                    value.set(walker.get(options(row).to_index() + (spare + first_spare_row)));
+                                }
+                            },
+                        );
+                        term.total(0, length)
                     },
-                );
-                term.total(0, length)
+                )
             },
         )
     }
@@ -165,27 +190,22 @@ struct Planner<'g> {
 
 impl<'g> Planner<'g> {
     fn row_loop(&mut self, term: Node<'g>) -> RowLoop {
-        let mut leaves = Vec::new();
-        let term = Tape::with_leaves(&[term], |node| {
-            leaves.push(match node.entry().item {
-                _ if !node.varies_by_row() => return Some(Leaf::Fixed(position_in(&mut self.outputs, node))),
-                Item::Column(_) => RowLeaf::Column(position_in(&mut self.columns, node)),
-                Item::Gather { options, column } => {
-                    self.spare_rows += options.len();
-                    RowLeaf::Gather {
-                        outputs: options
-                            .iter()
-                            .map(|&id| position_in(&mut self.outputs, node.graph.node(id)))
-                            .collect(),
-                        first_spare_row: self.spare_rows - options.len(),
-                        column: position_in(&mut self.columns, node.graph.node(column)),
-                    }
-                }
-                _ => return None,
-            });
-            Some(Leaf::Loaded(leaves.len() - 1))
+        let mut gathers = Vec::new();
+        let term = Tape::with_leaves(&[term], |node| match node.entry().item {
+            _ if !node.varies_by_row() => Some(Leaf::Fixed(position_in(&mut self.outputs, node))),
+            Item::Column(_) => Some(Leaf::Column(position_in(&mut self.columns, node))),
+            Item::Gather { options, column } => {
+                gathers.push(Gather {
+                    outputs: options.iter().map(|&id| position_in(&mut self.outputs, node.graph.node(id))).collect(),
+                    first_spare_row: self.spare_rows,
+                    column: position_in(&mut self.columns, node.graph.node(column)),
+                });
+                self.spare_rows += options.len();
+                Some(Leaf::Loaded(gathers.len() - 1))
+            }
+            _ => None,
         });
-        RowLoop { term, leaves }
+        RowLoop { term, gathers }
     }
 }
 

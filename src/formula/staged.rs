@@ -25,20 +25,25 @@ impl Staged {
         Self { once: Tape::new(&once), each }
     }
 
-    /// Runs the first tape on each `input`. Returns it, and the second, ready for batches of up to `width` rows.
+    /// Runs the first tape on each `input`. Returns it, and the second, ready for a row or a batch of them.
     #[inline(always)]
-    pub fn prepare<R: Real>(&self, like: R, width: usize, input: impl Fn(usize) -> R) -> [Registers<'_, R>; 2] {
-        let (once, each) = (self.once.registers(like, 1), self.each.registers(like, width));
+    pub fn prepare<R: Real, const BATCHED: bool>(
+        &self,
+        like: R,
+        input: impl Fn(usize) -> R,
+    ) -> (Registers<'_, R>, Registers<'_, R, BATCHED>) {
+        let once = self.once.registers(like);
         once.run(
-            1,
             #[inline(always)]
             |position, value| value[0].set(input(position)),
         );
-        each.fix(
+        let each = Registers::new(
+            &self.each,
+            like,
             #[inline(always)]
             |output| once.output(output, 0),
         );
-        [once, each]
+        (once, each)
     }
 
     /// Roughly the arithmetic operations for one row.

@@ -1,72 +1,42 @@
-//! Part of a graph as a flat list of steps, run one operation at a time over a batch of values.
+//! Part of a graph as a flat list of steps, for a machine that holds its latest result in hand.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nalgebra::DMatrix;
 
 use super::graph::{Id, Item, Node};
+use super::operations::Op;
 use crate::math::Real;
 
-/// Declares each operation once, for single values and for batches.
-macro_rules! operations {
-    (|$a:ident, $b:ident, $c:ident| $($name:ident => $result:expr,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(super) enum Op { $($name,)* }
-
-        impl Op {
-            #[inline(always)]
-            pub fn apply<R: Real>(self, $a: R, $b: R, $c: R) -> R {
-                match self { $(Self::$name => $result,)* }
-            }
-
-            /// The match is outside the loop, so its cost is shared by the batch.
-            #[inline(always)]
-            fn apply_to_batch<R: Real>(self, results: &[Cell<R>], [a, b, c]: [&[Cell<R>]; 3]) {
-                match self {
-                    $(Self::$name => for index in 0..results.len() {
-                        results[index].set(Self::$name.apply(a[index].get(), b[index].get(), c[index].get()));
-                    })*
-                }
-            }
-        }
-    };
-}
-
-operations! { |a, b, c|
-    Add => a + b,
-    Sub => a - b,
-    Mul => a * b,
-    MulAdd => a.mul_add(b, c),
-    Div => a / b,
-    Neg => -a,
-    Min => a.min(b),
-    Max => a.max(b),
-    Less => a.constant(1.0).only_if(a.less_than(b)),
-    Select => R::select(a.above(0.5), b, c),
-    Exp => a.within(R::EXP_RANGE).exp().only_if(a.above(-R::EXP_RANGE)),
-    // Adding zero times the argument keeps an overflow from coming out as a finite logarithm.
-    Ln => a.mul_add(a.constant(0.0), a.ln()),
-    LnWithExcess => a.mul_add(a.constant(0.0), a.ln_with_excess(b)),
-    LnAddExp => a.ln_add_exp(b),
-    Sqrt => a.sqrt(),
-    Abs => a.abs(),
-    Floor => a.floor(),
-    // Only `fuse` makes these.
-    SquareMulAdd => a.square().mul_add(b, c),
-    AbsMulAdd => a.abs().mul_add(b, c),
-    DifferenceSquared => (a - b).square(),
-    DifferenceTimes => (a - b) * c,
-    DifferenceOver => (a - b) / c,
-    LessProduct => (-a).mul_add(b, c),
-    OverSum => c / (a + b),
-}
-
+/// Where a step finds a value.
 #[derive(Clone, Copy, Debug)]
-enum Step {
-    /// Fills a register with the leaf at this position.
-    Load(usize),
-    Apply(Op, [usize; 3]),
+pub(super) enum Operand {
+    /// In a register, which holds a batch.
+    Register(u32),
+    /// Among those that are the same for the whole batch.
+    Shared(u32),
+    /// In a column of the data.
+    Column(u32),
+}
+
+/// Changes the batch in hand.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    /// The first argument, unless that is already in hand.
+    pub take: Option<Operand>,
+    pub op: Op,
+    /// The other arguments.
+    pub operands: [Operand; 2],
+    /// The register for a result that more than the next step needs.
+    pub keep: Option<u32>,
+}
+
+/// A leaf for the caller to load, and the steps up to the next such.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Stretch {
+    /// The leaf's position and its register.
+    pub load: Option<(usize, u32)>,
+    pub steps: Vec<Step>,
 }
 
 /// Where a tape takes the value of a node from, if it doesn't compute it.
@@ -75,16 +45,27 @@ pub(super) enum Leaf {
     Loaded(usize),
     /// The caller gives the value at this position once, for all runs and the whole batch.
     Fixed(usize),
+    /// Steps read this column of the data where it lies.
+    Column(usize),
 }
+
+/// A value that is the same for a whole batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shared {
+    Constant(f64),
+    Fixed(usize),
+}
+
+/// How a node is computed, or the position that it is loaded from.
+type Source = Result<(Op, [Id; 3]), usize>;
 
 /// The steps that compute some outputs from *leaves*: nodes whose values the caller supplies.
 #[derive(Clone, Debug, Default)]
 pub struct Tape {
-    constants: Vec<(usize, f64)>,
-    fixed: Vec<(usize, usize)>,
-    steps: Vec<(usize, Step)>,
-    outputs: Vec<usize>,
-    registers: usize,
+    pub(super) shared: Vec<Shared>,
+    pub(super) stretches: Vec<Stretch>,
+    pub(super) outputs: Vec<Operand>,
+    pub(super) registers: u32,
 }
 
 impl Tape {
@@ -98,13 +79,12 @@ impl Tape {
 
     /// The tape of `outputs`, stopping at each node that `leaf` names.
     pub(super) fn with_leaves<'g>(outputs: &[Node<'g>], mut leaf: impl FnMut(Node<'g>) -> Option<Leaf>) -> Self {
-        let mut tape = Self::default();
-        let mut registers = HashMap::<Id, usize>::new();
-        let mut computed = BTreeMap::<Id, Source>::new();
+        let (mut shared, mut places) = (Vec::new(), Places::default());
+        let mut sources = BTreeMap::<Id, Source>::new();
         let mut uses = HashMap::<Id, usize>::new();
-        let mut pin = |id: Id| {
-            registers.insert(id, registers.len());
-            registers.len() - 1
+        let mut share = |value: Shared| {
+            shared.push(value);
+            Operand::Shared(shared.len() as u32 - 1)
         };
         let mut pending: Vec<Id> = outputs.iter().map(|output| output.id).collect();
         while let Some(id) = pending.pop() {
@@ -114,163 +94,157 @@ impl Tape {
                 continue;
             }
             match (node.as_constant().ok_or_else(|| leaf(node)), node.entry().item) {
-                (Ok(value), _) => tape.constants.push((pin(id), value)),
-                (Err(Some(Leaf::Fixed(at))), _) => tape.fixed.push((pin(id), at)),
-                (Err(Some(Leaf::Loaded(at))), _) => _ = computed.insert(id, Err(at)),
+                (Ok(value), _) => _ = places.known.insert(id, share(Shared::Constant(value))),
+                (Err(Some(Leaf::Fixed(at))), _) => _ = places.known.insert(id, share(Shared::Fixed(at))),
+                (Err(Some(Leaf::Column(at))), _) => _ = places.known.insert(id, Operand::Column(at as u32)),
+                (Err(Some(Leaf::Loaded(at))), _) => _ = sources.insert(id, Err(at)),
                 (Err(None), Item::Apply(op, arguments)) => {
-                    computed.insert(id, Ok((op, arguments)));
+                    sources.insert(id, Ok((op, arguments)));
                     pending.extend(BTreeSet::from(arguments));
                 }
                 (Err(None), item) => unreachable!("{item:?} must be a leaf"),
             }
         }
-
-        // Going from the last node to the first, a register is taken at its last use and freed where it is written.
-        tape.registers = registers.len();
-        let mut free = Vec::new();
-        let mut register_of = |id: Id, tape: &mut Self, free: &mut Vec<usize>| {
-            *registers.entry(id).or_insert_with(|| free.pop().unwrap_or_else(|| tape.new_register()))
-        };
-        tape.outputs = outputs.iter().map(|output| register_of(output.id, &mut tape, &mut free)).collect();
-        while let Some((id, source)) = computed.pop_last() {
-            let register = register_of(id, &mut tape, &mut free);
-            free.push(register);
-            let step = match source {
-                Ok((op, arguments)) => {
-                    let (op, arguments) = fuse(op, arguments, &mut computed, &uses);
-                    Step::Apply(op, arguments.map(|id| register_of(id, &mut tape, &mut free)))
-                }
-                Err(position) => Step::Load(position),
-            };
-            tape.steps.push((register, step));
-        }
-        tape.steps.reverse();
-        tape
-    }
-
-    fn new_register(&mut self) -> usize {
-        self.registers += 1;
-        self.registers - 1
+        let outputs = outputs.iter().map(|output| places.of(output.id)).collect();
+        let stretches = plan(sources, &uses, &mut places);
+        Self { shared, stretches, outputs, registers: places.registers }
     }
 
     /// Roughly the arithmetic operations for one value.
     pub fn operations(&self) -> usize {
-        let cost = |(_, step): &(usize, Step)| match step {
-            Step::Apply(Op::Exp | Op::Ln | Op::LnWithExcess | Op::LnAddExp, _) => 16,
-            Step::Apply(op, _) if *op as usize >= Op::SquareMulAdd as usize => 4,
-            _ => 2,
-        };
-        self.steps.iter().map(cost).sum()
+        let of_stretch = |Stretch { steps, .. }: &Stretch| 2 + steps.iter().map(|step| step.op.cost()).sum::<usize>();
+        self.stretches.iter().map(of_stretch).sum()
     }
 
     /// The outputs at `points`, a column each.
     pub fn evaluate(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
-        const BATCH: usize = 128;
-        let registers = self.registers(0.0, BATCH.min(points.ncols()));
-        let (outputs, mut results) = (self.outputs.len(), Vec::with_capacity(self.outputs.len() * points.ncols()));
-        for first in (0..points.ncols()).step_by(BATCH) {
-            let length = BATCH.min(points.ncols() - first);
-            registers.run(length, |axis, values| {
-                (first..).zip(values).for_each(|(point, value)| value.set(points[(axis, point)]));
+        let (registers, outputs) = (self.batch_registers(0.0), self.outputs.len());
+        let mut results = Vec::with_capacity(outputs * points.ncols());
+        for first in (0..points.ncols()).step_by(f64::BATCH) {
+            let length = f64::BATCH.min(points.ncols() - first);
+            registers.run(|axis, values| {
+                (first..first + length).zip(values).for_each(|(point, value)| value.set(points[(axis, point)]));
             });
             (0..length).for_each(|point| results.extend((0..outputs).map(|output| registers.output(output, point))));
         }
         DMatrix::from_vec(outputs, points.ncols(), results)
     }
+}
 
-    /// Room for batches of up to `width` values. `like` is any value of the evaluator.
-    #[inline(always)]
-    pub fn registers<R: Real>(&self, like: R, width: usize) -> Registers<'_, R> {
-        let registers = Registers { tape: self, cells: vec![Cell::new(like); self.registers * width], width };
-        for &(register, value) in &self.constants {
-            for cell in registers.batch(register, width) {
-                cell.set(like.constant(value));
-            }
-        }
-        registers
+/// Where the nodes are that later steps read.
+#[derive(Default)]
+struct Places {
+    known: HashMap<Id, Operand>,
+    free: Vec<u32>,
+    registers: u32,
+}
+
+impl Places {
+    fn of(&mut self, id: Id) -> Operand {
+        *self.known.entry(id).or_insert_with(|| {
+            Operand::Register(self.free.pop().unwrap_or_else(|| {
+                self.registers += 1;
+                self.registers - 1
+            }))
+        })
+    }
+
+    /// The node's register, if a later step reads it from one. Earlier steps may use that for something else.
+    fn release(&mut self, id: Id) -> Option<u32> {
+        let Operand::Register(register) = self.known.remove(&id)? else { return None };
+        self.free.push(register);
+        Some(register)
     }
 }
 
-/// How a node is computed, or the position that it is loaded from.
-type Source = Result<(Op, [Id; 3]), usize>;
+/// Goes from the last node to the first, so that a register is taken at its last use and freed where it is written.
+fn plan(mut sources: BTreeMap<Id, Source>, uses: &HashMap<Id, usize>, places: &mut Places) -> Vec<Stretch> {
+    let (mut stretches, mut steps) = (Vec::new(), Vec::new());
+    let mut close =
+        |load, steps: &mut Vec<Step>| stretches.push(Stretch { load, steps: steps.drain(..).rev().collect() });
+    while let Some((id, source)) = sources.pop_last() {
+        let keep = places.release(id);
+        match source {
+            Ok((op, arguments)) => {
+                let (op, arguments) = fuse(op, arguments, &mut sources, uses);
+                let in_hand = sources.last_key_value().filter(|(_, source)| source.is_ok()).map(|(&id, _)| id);
+                let (op, arguments) = op.starting_from(in_hand, arguments);
+                let take = (Some(arguments[0]) != in_hand).then(|| places.of(arguments[0]));
+                let operands =
+                    [1, 2].map(|at| if at < op.arguments() { places.of(arguments[at]) } else { Operand::Shared(0) });
+                steps.push(Step { take, op, operands, keep });
+            }
+            Err(position) => close(keep.map(|register| (position, register)), &mut steps),
+        }
+    }
+    if !steps.is_empty() {
+        close(None, &mut steps);
+    }
+    stretches.reverse();
+    stretches
+}
 
-/// Takes into an operation those before it that nothing else uses. Each saves a pass over the batch.
-fn fuse(op: Op, arguments: [Id; 3], computed: &mut BTreeMap<Id, Source>, uses: &HashMap<Id, usize>) -> (Op, [Id; 3]) {
-    let [a, b, c] = arguments;
-    for (inner, other, is_first) in [(a, b, true), (b, a, false)] {
-        let (Some(&Ok((inner_op, [x, y, _]))), 1) = (computed.get(&inner), uses[&inner]) else { continue };
-        let fused = match (op, inner_op) {
-            (Op::Mul, Op::Sub) if a == b => (Op::DifferenceSquared, [x, y, y]),
-            _ if a == b || op == Op::MulAdd && inner == c => continue,
-            (Op::Add, Op::Mul) => (Op::MulAdd, [x, y, other]),
-            (Op::MulAdd, Op::Mul) if x == y => (Op::SquareMulAdd, [x, other, c]),
-            (Op::MulAdd, Op::Abs) => (Op::AbsMulAdd, [x, other, c]),
-            (Op::Mul, Op::Sub) => (Op::DifferenceTimes, [x, y, other]),
-            (Op::Div, Op::Sub) if is_first => (Op::DifferenceOver, [x, y, other]),
-            (Op::Div, Op::Add) if !is_first => (Op::OverSum, [x, y, other]),
-            (Op::Sub, Op::Mul) if !is_first => (Op::LessProduct, [x, y, other]),
-            _ => continue,
-        };
-        computed.remove(&inner);
-        return fuse(fused.0, fused.1, computed, uses);
+/// Takes into a sum or a difference a product that nothing else uses.
+fn fuse(op: Op, arguments: [Id; 3], sources: &mut BTreeMap<Id, Source>, uses: &HashMap<Id, usize>) -> (Op, [Id; 3]) {
+    let [a, b, _] = arguments;
+    let candidates = match op {
+        // The later product first, as its factor is the likelier to be in hand.
+        Op::Add => &[(Op::MulAdd, a.max(b), a.min(b)), (Op::MulAdd, a.min(b), a.max(b))][..],
+        Op::Sub => &[(Op::MulSubFrom, b, a)],
+        _ => &[],
+    };
+    for &(fused, product, other) in candidates.iter().filter(|_| a != b) {
+        if let (Some(&Ok((Op::Mul, [x, y, _]))), 1) = (sources.get(&product), uses[&product]) {
+            sources.remove(&product);
+            return (fused, [x, y, other]);
+        }
     }
     (op, arguments)
 }
 
-/// Where a [`Tape`] is run.
-pub struct Registers<'t, R> {
-    tape: &'t Tape,
-    cells: Vec<Cell<R>>,
-    width: usize,
-}
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
 
-impl<R: Real> Registers<'_, R> {
-    /// Gives each fixed leaf the `value` at its position.
-    #[inline(always)]
-    pub(super) fn fix(&self, value: impl Fn(usize) -> R) {
-        for &(register, position) in &self.tape.fixed {
-            for cell in self.batch(register, self.width) {
-                cell.set(value(position));
-            }
+    use super::*;
+    use crate::formula::Graph;
+    use crate::math::random::{Purpose, Seed};
+
+    /// Adds values by random operations on earlier ones, mostly the latest, and returns a few.
+    fn random_formulas<R: Real>(mut values: Vec<R>, seed: u64) -> Vec<R> {
+        let mut random = Seed(seed).stream(Purpose::Start, 0, 0);
+        for _ in 0..40 {
+            let [a, b, c] = [(); 3].map(|()| {
+                let reach = if random.random_bool(0.6) { 2 } else { values.len() };
+                values[values.len() - 1 - random.random_range(0..reach)]
+            });
+            values.push(match random.random_range(0..10) {
+                0 | 1 => a + b,
+                2 | 3 => a - b,
+                4 | 5 => a * b,
+                6 => a / (b.abs() + 1.0),
+                7 => R::select(a.less_than(b + 1e-3), c, -a),
+                8 => a.min(b).within(2.0).exp(),
+                _ => a.constant(0.5) - b * c,
+            });
         }
+        values.into_iter().rev().step_by(7).collect()
     }
 
-    /// Runs a batch of `length` values. `load` fills in the batch of the leaf at a position.
-    #[inline(always)]
-    pub fn run(&self, length: usize, mut load: impl FnMut(usize, &[Cell<R>])) {
-        for &(register, step) in &self.tape.steps {
-            let results = self.batch(register, length);
-            match step {
-                Step::Load(position) => load(position, results),
-                Step::Apply(op, [a, b, c]) => {
-                    op.apply_to_batch(results, [self.batch(a, length), self.batch(b, length), self.batch(c, length)]);
+    #[test]
+    fn a_tape_computes_what_its_formulas_do() {
+        let points = DMatrix::from_fn(3, 11, |axis, point| ((5 * axis + point * point) as f64).sin());
+        for seed in 0..500 {
+            let graph = Graph::default();
+            let found = Tape::new(&random_formulas((0..3).map(|at| graph.input(at)).collect(), seed)).evaluate(&points);
+            for (point, found) in points.column_iter().zip(found.column_iter()) {
+                for (wanted, found) in random_formulas(point.iter().copied().collect(), seed).into_iter().zip(&found) {
+                    assert!(
+                        (found - wanted).abs() <= 1e-9 * (1.0 + wanted.abs()),
+                        "seed {seed}: {found}, not {wanted}"
+                    );
                 }
             }
         }
-    }
-
-    /// One value of an output. It can be read from the step that computes it onwards.
-    #[inline(always)]
-    pub fn output(&self, output: usize, index: usize) -> R {
-        self.cells[self.tape.outputs[output] * self.width + index].get()
-    }
-
-    /// The sum of an output's batch, added in pairs so that additions needn't wait for each other. It spoils the batch.
-    #[inline(always)]
-    pub(super) fn total(&self, output: usize, length: usize) -> R {
-        let mut values = self.batch(self.tape.outputs[output], length);
-        while values.len() > 1 {
-            let (kept, folded) = values.split_at(values.len().div_ceil(2));
-            for (kept, folded) in kept.iter().zip(folded) {
-                kept.set(kept.get() + folded.get());
-            }
-            values = kept;
-        }
-        values[0].get()
-    }
-
-    #[inline(always)]
-    fn batch(&self, register: usize, length: usize) -> &[Cell<R>] {
-        &self.cells[register * self.width..][..length]
     }
 }

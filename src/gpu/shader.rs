@@ -130,7 +130,6 @@ struct ShaderWalker;
 
 impl Walker for ShaderWalker {
     type Real = Value<f32>;
-    const BATCH: usize = 1;
 
     fn constant(&self, value: f64) -> Value<f32> {
         value.into()

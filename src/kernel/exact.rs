@@ -17,7 +17,6 @@ fn unavailable() -> ! {
 
 impl Walker for ExactWalker<'_> {
     type Real = f64;
-    const BATCH: usize = 64;
 
     fn constant(&self, value: f64) -> f64 {
         value
@@ -80,8 +79,8 @@ impl Walker for ExactWalker<'_> {
 #[inline(always)]
 pub fn compensated_sum<W: Walker>(walker: &W, count: usize, mut batch: impl FnMut(usize, usize) -> W::Real) -> W::Real {
     let (mut total, mut lost) = (walker.constant(0.0), walker.constant(0.0));
-    for first in (0..count).step_by(W::BATCH) {
-        let term = batch(first, W::BATCH.min(count - first)) + lost;
+    for first in (0..count).step_by(W::Real::BATCH) {
+        let term = batch(first, W::Real::BATCH.min(count - first)) + lost;
         let next = total + term;
         // An infinite term would turn the correction into NaN.
         (total, lost) = (next, (term - (next - total)).only_if(next.abs().below(1e30)));

@@ -21,8 +21,6 @@ pub type Index<W> = <<W as Walker>::Real as Real>::Index;
 pub trait Walker {
     /// The evaluator.
     type Real: Real;
-    /// The most items that [`Walker::sum_batches`] hands over at once.
-    const BATCH: usize;
 
     /// A constant.
     fn constant(&self, value: f64) -> Self::Real;
@@ -51,10 +49,16 @@ pub trait Walker {
     fn table_at(&self, first: Self::Real, offset: Index<Self>) -> Self::Real;
     /// A value of the block's data.
     fn data(&self, position: impl Into<Index<Self>>) -> Self::Real;
+    /// A batch of the block's data from the `first` value on, by their place in it.
+    #[inline(always)]
+    fn data_batch(&self, first: Index<Self>) -> impl Fn(usize) -> Self::Real {
+        move |place| self.data(first + place)
+    }
     /// How many data items of this many values the block has.
     fn data_items(&self, item_size: usize) -> Index<Self>;
 
-    /// Adds up independent terms over `count` items, given a batch's first item and its length.
+    /// Adds up independent terms over `count` items, given a batch's first item and its length, which is
+    /// at most [`Real::BATCH`].
     ///
     /// A GPU may share the items among a workgroup whose threads all run the rest of the kernel alike.
     /// So state [`Needs::items`], call this outside any branch, and never read a row and then change it.

@@ -17,4 +17,4 @@ pub mod transition;
 
 pub use median::median;
 pub(crate) use real::fold_while;
-pub use real::{Array, Real, Word, to_finite_f32};
+pub use real::{Array, LARGEST_BATCH, Real, Word, to_finite_f32};

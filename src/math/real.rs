@@ -2,6 +2,9 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
+/// The largest [`Real::BATCH`], and a multiple of all others.
+pub const LARGEST_BATCH: usize = 8;
+
 /// A floating-point value: one f64, sixteen f32 lanes, or an f32 in a shader being printed.
 ///
 /// WGSL may assume that NaN and infinity never occur, so formulas keep their arguments in range
@@ -35,6 +38,9 @@ pub trait Real:
 
     /// The largest argument of [`Real::exp`], and minus the smallest whose result isn't lost.
     const EXP_RANGE: f64 = 87.0;
+
+    /// How many values are best worked on together: as many as leave the processor some registers to work in.
+    const BATCH: usize = 1;
 
     /// A constant on the same evaluator as `self`.
     fn constant(self, value: f64) -> Self;
@@ -112,6 +118,18 @@ pub trait Real:
             |index, [total]| [total + term(index)],
         );
         total
+    }
+
+    /// Does `work` in a function of its own that may use the evaluator's instructions, so that callers share its code.
+    #[inline(always)]
+    fn out_of_line<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    /// The exponential of any value: zero below the range, and capped above it.
+    #[inline(always)]
+    fn exp_or_zero(self) -> Self {
+        self.within(Self::EXP_RANGE).exp().only_if(self.above(-Self::EXP_RANGE))
     }
 
     /// ln(eˢᵉˡᶠ + eᵒᵗʰᵉʳ). It is here so that a tape can take it as one operation.

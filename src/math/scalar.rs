@@ -8,6 +8,7 @@ impl Real for f64 {
     type Index = usize;
     type Array = Vec<Self>;
     const EXP_RANGE: f64 = 700.0;
+    const BATCH: usize = super::LARGEST_BATCH;
 
     fn constant(self, value: f64) -> Self {
         value

@@ -57,14 +57,14 @@ struct Hazards<'a> {
 
 impl<'a> Hazards<'a> {
     fn new(job: &'a NetworkJob, cell: usize, parameters: &[f64]) -> Self {
-        let [_, tape] = job.network().kinetics.prepare(0.0, 1, |parameter| parameters[parameter]);
+        let (_, tape) = job.network().kinetics.prepare(0.0, |parameter| parameters[parameter]);
         Self { job, cell, tape }
     }
 
     /// Each hazard at a frame, with an `extra` molecule of one species.
     fn at(&self, frame: usize, extra: Option<usize>) -> impl Iterator<Item = f64> {
         let network = self.job.network();
-        self.tape.run(1, |input, count| {
+        self.tape.run(|input, count| {
             let species = input - network.unknowns();
             count[0].set(self.job.traces[species].of(self.cell)[frame].value + f64::from(extra == Some(species)));
         });

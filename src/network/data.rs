@@ -3,12 +3,13 @@
 use rayon::prelude::*;
 
 use super::explain::{Explainer, Outcome, of_all_cells};
-use super::model::{FRAMES_AT_ONCE, Model};
+use super::model::Model;
 use super::reaction::Reaction;
 use crate::error::Result;
 use crate::formula::Registers;
 use crate::input::{Frame, Traces};
 use crate::kernel::BlockData;
+use crate::math::LARGEST_BATCH;
 use crate::math::random::{Purpose, Seed};
 
 /// Sums of a few such counts are still whole numbers in f32.
@@ -28,7 +29,7 @@ pub(super) fn block_data(model: &Model, traces: &[Traces]) -> Result<BlockData> 
             None => shared[(parameter, trial)],
             Some(axis) => network.per_cell[axis].scale * (((trial * (2 * axis + 5)) % TRIALS) as f64 / 2.0 - 4.0).exp(),
         };
-        let [_, hazards] = model.kinetics().prepare(0.0, 1, value);
+        let (_, hazards) = model.kinetics().prepare(0.0, value);
         hazards
     };
     let reader = || Reader {
@@ -71,7 +72,8 @@ impl Reader<'_> {
             false => "at the counts seen. If a molecule came and went between the frames, try --likelihood corrected",
         };
         let mut values = vec![intervals as f32, spacing as f32];
-        for frame in 0..frames.len().next_multiple_of(FRAMES_AT_ONCE) {
+        // The hazards' tape takes whole batches of frames.
+        for frame in 0..frames.len().next_multiple_of(LARGEST_BATCH) {
             values.extend(self.traces.iter().map(|traces| traces.of(cell)[frame.min(intervals)].value as f32));
             if frame >= intervals {
                 values.resize(values.len() + 1 + model.balance.channels.len(), 0.0);
@@ -106,7 +108,7 @@ impl Reader<'_> {
         let network = &self.model.network;
         let (all, mut active, mut defined) = ((1_u64 << network.reactions.len()) - 1, [0; 2], 0_u64);
         for trial in &self.trials {
-            trial.run(1, |input, count| count[0].set(self.traces[input - network.unknowns()].of(cell)[frame].value));
+            trial.run(|input, count| count[0].set(self.traces[input - network.unknowns()].of(cell)[frame].value));
             for (reaction, Reaction { delay, .. }) in network.reactions.iter().enumerate() {
                 let closing = usize::from(self.model.is_corrected && delay.is_none()) * network.reactions.len();
                 for (bits, output) in active.iter_mut().zip([reaction, closing + reaction]) {

@@ -27,7 +27,7 @@ impl Network {
         most_events: f64,
         random: &mut Stream,
     ) -> Result<Vec<f64>, String> {
-        let [moments, hazards] = self.kinetics.prepare(0.0, 1, |parameter| parameters[parameter]);
+        let (moments, hazards) = self.kinetics.prepare::<_, false>(0.0, |parameter| parameters[parameter]);
         let mut outputs = (0..).map(|output| moments.output(output, 0).exp());
         let mut sampler = |law| {
             Some((outputs.next()?, outputs.next()?)).map(|(shape, mean)| SimulatedDelay::from(law).sampler(mean, shape))
@@ -41,7 +41,7 @@ impl Network {
         let mut running_totals = vec![0.0; self.reactions.len()];
         for events in 1_u64.. {
             if has_changed {
-                hazards.run(1, |input, count| count[0].set(counts[input - parameters.len()]));
+                hazards.run(|input, count| count[0].set(counts[input - parameters.len()]));
                 let mut total = 0.0;
                 for (reaction, running_total) in running_totals.iter_mut().enumerate() {
                     let hazard = hazards.output(reaction, 0);

@@ -1,7 +1,7 @@
 //! How often each reaction is due to complete in each interval of one cell.
 
 use super::convolution::{Places, convolve};
-use super::model::{FRAMES_AT_ONCE, Model};
+use super::model::Model;
 use crate::cells::delay::Delay;
 use crate::kernel::{Index, Walker};
 use crate::math::elementary::ln_1p;
@@ -30,8 +30,8 @@ impl<R: Real> Means<R> {
         }
         let (mut values, intervals) = (zero.zeros(model.scratch()), walker.data(Model::INTERVALS));
 
-        let width = W::BATCH.min(FRAMES_AT_ONCE);
-        let [delays, hazards] = model.kinetics().prepare(zero, width, parameter);
+        let width = R::BATCH;
+        let (delays, hazards) = model.kinetics().prepare::<_, true>(zero, parameter);
         let [least] = R::fold(
             ((intervals * (width as f64).recip()).floor() + 1.0).to_index(),
             [zero],
@@ -39,7 +39,6 @@ impl<R: Real> Means<R> {
             |batch, [mut least]| {
                 let first_frame = batch * width;
                 hazards.run(
-                    width,
                     #[inline(always)]
                     |input, counts| {
                         for (offset, count) in counts.iter().enumerate() {

@@ -8,9 +8,7 @@ use crate::ensemble::Record;
 use crate::error::Result;
 use crate::formula::Staged;
 use crate::kernel::{Index, Layout, Needs, Shape, Walker};
-
-/// Frames that the hazards' tape takes at once. A cell's data are padded to a multiple of this.
-pub(super) const FRAMES_AT_ONCE: usize = 16;
+use crate::math::LARGEST_BATCH;
 
 /// One of a walker's two states.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,7 +141,7 @@ impl Model {
 
     /// The length of each trace in a thread's scratch array.
     pub fn stride(&self) -> usize {
-        (self.most_frames + LAGS_AT_ONCE - 2).max(self.most_frames.next_multiple_of(FRAMES_AT_ONCE))
+        (self.most_frames + LAGS_AT_ONCE - 2).max(self.most_frames.next_multiple_of(LARGEST_BATCH))
     }
 
     /// The number of reactions that have a delay.

@@ -1,5 +1,6 @@
 //! A circuit's formulas on a graph whose rows are wells.
 
+use nalgebra::DMatrix;
 use toml::Spanned;
 
 use super::Circuit;
@@ -186,10 +187,7 @@ impl<'g> Formulas<'g> {
             self.circuit.contents.parameters.entries().iter().any(|(declared, _)| declared.get_ref() == name.trim())
         };
         let at_coordinate = |coordinate: f64| {
-            let tape = Tape::new(&[value]);
-            let registers = tape.registers(0.0, 1);
-            registers.run(1, |_, inputs| inputs[0].set(coordinate));
-            registers.output(0, 0)
+            Tape::new(&[value]).evaluate(&DMatrix::repeat(self.parameters.dimensions, 1, coordinate))[0]
         };
         let is_simple = value.as_constant().is_some()
             || formula.and_then(|formula| formula.get_ref().as_str()).is_some_and(is_parameter);

@@ -1,5 +1,6 @@
 //! The priors in a run's record, as formulas and as curves.
 
+use nalgebra::DMatrix;
 use serde_json::Value;
 
 use super::numbers::plain;
@@ -104,9 +105,8 @@ fn heights(prior: &str, values: &[f64], is_log: bool) -> Option<Vec<f64>> {
     let density =
         Scope::new(&graph, &document, None).ok()?.log_density(&formula, formula::Value::Scalar(unknown)).ok()?;
     let tape = Tape::new(&[density.elements()[0].as_log_density()]);
-    let registers = tape.registers(0.0, values.len());
-    registers.run(values.len(), |_, inputs| inputs.iter().zip(values).for_each(|(input, &value)| input.set(value)));
-    let of_value = |(at, value): (usize, &f64)| registers.output(0, at) + if is_log { value.ln() } else { 0.0 };
+    let densities = tape.evaluate(&DMatrix::from_row_slice(1, values.len(), values));
+    let of_value = |(at, value): (usize, &f64)| densities[at] + if is_log { value.ln() } else { 0.0 };
     // What is impossible or undefined comes back as a huge number.
     let logs = Vec::from_iter(
         values.iter().enumerate().map(of_value).map(|log| if log.abs() < 1e20 { log } else { f64::NEG_INFINITY }),

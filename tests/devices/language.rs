@@ -90,8 +90,8 @@ struct Evaluate(Tape, usize);
 impl Kernel for Evaluate {
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
-        let registers = self.0.registers(walker.constant(0.0), 1);
-        registers.run(1, |input, value| value[0].set(walker.get(input)));
+        let registers = self.0.registers(walker.constant(0.0));
+        registers.run(|input, value| value[0].set(walker.get(input)));
         (0..self.1).for_each(|output| walker.set(4 + output, registers.output(output, 0)));
     }
 }
