@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Caller, Console, Ending, Invocation};
 use crate::backend::{Device, DeviceChoice};
 use crate::bench::{Workload, workloads, write_model_file};
 use crate::error::{Error, Result};
 use crate::gpu::Adapter;
+use crate::store::SavedFit;
 
 /// Each kernel is repeated for this long, and its median time counts.
 const KERNEL_TIME: Duration = Duration::from_millis(200);
@@ -129,7 +130,8 @@ fn time_fits(caller: &Caller<'_>, device: DeviceChoice, cells: usize, folder: &P
         }
         let began = Instant::now();
         let ending = run_quietly(caller, &format!("{command} --device {device} --out @fit"), folder)?;
-        let (seconds, ess) = (began.elapsed().as_secs_f64(), least_ess(&folder.join("fit/run.json"))?);
+        let (seconds, estimates) = (began.elapsed().as_secs_f64(), SavedFit::open(&folder.join("fit"))?.estimates());
+        let ess = estimates.iter().map(|estimate| estimate.ess).fold(f64::INFINITY, f64::min);
         Ok(FitSpeed { fit, converged: ending == Ending::Done, seconds, ess, ess_per_second: ess / seconds })
     };
     fits.into_iter().map(time).collect()
@@ -148,14 +150,6 @@ fn run_quietly(caller: &Caller<'_>, command: &str, folder: &Path) -> Result<Endi
     let invocation = Invocation::parse(command.split(' ').chain(["--seed", "1", "--force"]).map(argument));
     let ending = invocation.map_err(|cause| Error::Usage(cause.to_string()))?.run(Caller::new(&Quiet, caller.stop))?;
     if caller.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(ending) }
-}
-
-fn least_ess(record: &Path) -> Result<f64> {
-    let bytes = std::fs::read(record).map_err(Error::writing(record))?;
-    let record: Value = serde_json::from_slice(&bytes).map_err(Error::writing(record))?;
-    let quantities = record["convergence"]["quantities"].as_object().into_iter().flat_map(|all| all.values());
-    let sizes = quantities.flat_map(|quantity| ["ess_bulk", "ess_mean"].map(|kind| quantity[kind].as_f64()));
-    Ok(sizes.flatten().fold(f64::INFINITY, f64::min))
 }
 
 fn show(caller: &Caller<'_>, kernels: &[KernelSpeed], fits: &[FitSpeed]) {
