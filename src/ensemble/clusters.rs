@@ -79,6 +79,7 @@ fn best_split([points, labelled]: [&DMatrix<f64>; 2], cluster: &Cluster) -> Opti
     splits.sort_by(|one, other| other.explained().total_cmp(&one.explained()));
     splits.truncate(AXES_TRIED);
     splits.push((0..REFINEMENTS).fold(splits[0].clone(), |split, _| split.refined(&standard)));
+    splits.push(Split::around_the_farthest(&standard).refined(&standard));
 
     let fewest = 2 * own.nrows() + 8;
     let halves = splits.iter().filter(|split| split.counts.iter().all(|&count| count >= fewest)).map(|split| {
@@ -109,6 +110,17 @@ impl Split {
         Self { sides, counts, means: [-&sum / counts[0].max(1) as f64, sum / counts[1].max(1) as f64] }
     }
 
+    /// Sets apart the points nearer to the farthest than to the centre. Halving misses a mode that holds few.
+    fn around_the_farthest(standard: &DMatrix<f64>) -> Self {
+        let lengths =
+            DVector::from_iterator(standard.ncols(), standard.column_iter().map(|point| point.norm_squared()));
+        let (farthest, length) = lengths.argmax();
+        Self::new(
+            standard,
+            standard.tr_mul(&standard.column(farthest)).iter().map(|&along| along > length / 2.0).collect(),
+        )
+    }
+
     /// The share of the variance along the split that it explains: 0.64 for a normal law, 1 for two points.
     fn explained(&self) -> f64 {
         (self.counts[0] * self.counts[1]) as f64 / self.sides.len().pow(2) as f64
@@ -120,5 +132,23 @@ impl Split {
         let [low, high] = &self.means;
         let threshold = (high.norm_squared() - low.norm_squared()) / 2.0;
         Self::new(standard, standard.tr_mul(&(high - low)).iter().map(|&along| along > threshold).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::math::random::{Purpose, Seed};
+
+    #[test]
+    fn a_far_mode_of_few_points_gets_a_cluster() {
+        let mut random = Seed(1).stream(Purpose::Start, 0, 0);
+        let points = DMatrix::from_fn(10, 8000, |_, point| {
+            random.sample::<f64, _>(rand_distr::StandardNormal) + if point < 32 { 6.0 } else { 0.0 }
+        });
+        let clusters = find_clusters(&points, &points, 2);
+        assert!(clusters.iter().any(|cluster| cluster.members.iter().copied().eq(0..32)));
     }
 }

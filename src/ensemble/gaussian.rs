@@ -21,7 +21,7 @@ impl Gaussian {
     /// Fits `points`, a column each. A singular covariance is shrunk towards its diagonal.
     pub fn fit(points: &DMatrix<f64>) -> Self {
         let mean = points.column_mean();
-        let centred = centred(points, &mean);
+        let centred = offsets_from(points, &mean);
         let covariance = &centred * centred.transpose() / (points.ncols().max(2) - 1) as f64;
         // Points that coincide still get a spread, of the size of their rounding.
         let resolution = mean.map(|centre| (f64::from(f32::EPSILON) * centre).powi(2) + 1e-60);
@@ -42,7 +42,7 @@ impl Gaussian {
 
     /// The same for many `points`, a column each.
     pub fn standardize_all(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
-        self.whitening() * centred(points, &self.mean)
+        self.whitening() * offsets_from(points, &self.mean)
     }
 
     /// The points, a column each, that have these `standard` coordinates.
@@ -82,7 +82,7 @@ impl Gaussian {
     }
 }
 
-fn centred(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
+pub(super) fn offsets_from(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
     let mut offsets = points.clone();
     for point in offsets.as_mut_slice().chunks_mut(centre.len()) {
         point.iter_mut().zip(centre.as_slice()).for_each(|(x, centre)| *x -= centre);

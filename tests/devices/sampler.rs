@@ -40,6 +40,7 @@ pub fn register(suite: &mut Suite) {
         suite
             .on_both(&format!("sampler::passes_emcees_check::{kind}"), move |device| passes_emcees_check(device, kind));
     }
+    suite.on_cpu("sampler::a_far_start_in_many_dimensions_is_soon_left", a_far_start_in_many_dimensions_is_soon_left);
     suite.on_cpu("sampler::a_closure_is_sampled", a_closure_is_sampled);
     suite.on_gpu("sampler::a_shader_is_sampled", a_shader_is_sampled);
     suite.on_cpu("sampler::reported_ess_is_honest", reported_ess_is_honest);
@@ -126,9 +127,7 @@ fn passes_emcees_check(device: &Device, kind: MoveKind) {
     assert!(spread.mean.abs() < 0.08 && (spread.sd - 1.0).abs() < 0.05, "{spread:?}");
     assert!(kolmogorov_distance(series.values, |x| law::Normal::standard().cdf(x)) < 0.05);
 
-    // A density fitted to a thousand draws of one normal coordinate is rightly accepted over 90% of the time.
-    let most = if matches!(kind, MoveKind::Kde | MoveKind::Student) { 1.0 } else { 0.9 };
-    let is_usual = |series| acceptance(series).iter().all(|&share| 0.1 < share && share < most);
+    let is_usual = |series| acceptance(series).iter().all(|&share| 0.1 < share && share < 0.9);
     measured!("{kind} accepts {:.2}", mean_and_variance(&acceptance(series)).0);
     assert!(is_usual(series), "{:?}", acceptance(series));
     // Walkers that are shuffled between steps seem never to stay put.
@@ -255,15 +254,28 @@ fn rosenbrock_converges(device: &Device) {
     assert_moments(&sampled, "y", 11.0, 240.1_f64.sqrt());
 }
 
-/// Fifty axes whose sds run from 1 to 1,000, reflected so that none is a parameter's own.
+/// Axes `z1`, `z2`, … whose sds run from 1 to the `widest`, reflected so that none is a parameter's own.
+fn stretched_gaussian(axes: i32, widest: f64, prior: &str) -> Target {
+    let mut model = format!("parameters.'x[{axes}]' = '{prior}'\n[define]\n");
+    for axis in 1..=axes {
+        let sd = widest.powf(f64::from(axis - 1) / f64::from(axes - 1));
+        writeln!(model, "z{axis} = '(x[{axis}] - 2 * mean(x)) / {sd}'").unwrap();
+    }
+    let squares = Vec::from_iter((1..=axes).map(|axis| format!("z{axis}^2"))).join(" + ");
+    target(&format!("log_density = '-({squares}) / 2'\n{model}"), "")
+}
+
 fn an_ill_conditioned_gaussian_converges(device: &Device) {
-    let sds = Vec::from_iter((0..50).map(|axis| 1000_f64.powf(f64::from(axis) / 49.0)));
-    let mut model = "parameters.'x[50]' = 'flat()'\n[define]\n".to_owned();
-    (1..).zip(&sds).for_each(|(axis, sd)| writeln!(model, "z{axis} = '(x[{axis}] - 2 * mean(x)) / {sd}'").unwrap());
-    let squares = Vec::from_iter((1..=50).map(|axis| format!("z{axis}^2"))).join(" + ");
-    let sampled = converged(&target(&format!("log_density = '-({squares}) / 2'\n{model}"), ""), device, 4000.0);
+    let sampled = converged(&stretched_gaussian(50, 1000.0, "flat()"), device, 4000.0);
     (1..=50).for_each(|axis| assert_moments(&sampled, &format!("z{axis}"), 0.0, 1.0));
     assert!(!sampled.findings.used_f64);
+}
+
+/// The shape of the climb's steps is learnt from few walkers per dimension here, and noise could ruin it.
+fn a_far_start_in_many_dimensions_is_soon_left(device: &Device) {
+    let sampled = converged(&stretched_gaussian(100, 100.0, "normal(0, 1000)"), device, 4000.0);
+    (1..=100).for_each(|axis| assert_moments(&sampled, &format!("z{axis}"), 0.0, 1.0));
+    assert!(sampled.posterior.warm_up_steps < 12_000, "{}", sampled.posterior.warm_up_steps);
 }
 
 fn wild_scales_and_correlations_stay_in_f32(device: &Device) {

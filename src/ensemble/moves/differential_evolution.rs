@@ -1,6 +1,6 @@
 //! The differential evolution move (ter Braak 2006).
 
-use super::{BEST_STEP, Move, partners};
+use super::{BEST_STEP, Move, step_by_difference};
 use crate::ensemble::Record;
 use crate::kernel::Walker;
 use crate::math::Real;
@@ -17,15 +17,9 @@ impl Move for DifferentialEvolution {
     #[inline(always)]
     fn propose<W: Walker>(&self, walker: &mut W, record: Record) -> W::Real {
         let [first_pick, second_pick, leap, jitter] = walker.uniforms(0);
-        let [from, to] = partners(walker, [first_pick, second_pick]);
         let usual = walker.argument() * (BEST_STEP / (2.0 * record.dimensions as f64).sqrt());
         let jittered = usual * (jitter * (2.0 * JITTER) + (1.0 - JITTER));
         let multiple = W::Real::select(leap.below(LEAP_SHARE), walker.constant(1.0), jittered);
-        record.propose(
-            walker,
-            #[inline(always)]
-            |walker, axis| multiple.mul_add(walker.partner(to, axis) - walker.partner(from, axis), walker.get(axis)),
-        );
-        walker.constant(0.0)
+        step_by_difference(walker, record, [first_pick, second_pick], multiple)
     }
 }

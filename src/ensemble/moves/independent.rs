@@ -5,15 +5,21 @@
 
 use nalgebra::DMatrix;
 
-use super::Move;
-use crate::ensemble::{Cluster, Record};
+use super::{Move, draw_normals, lower_product};
+use crate::ensemble::{Cluster, Gaussian, Record};
 use crate::kernel::{Index, Needs, Walker};
 use crate::math::Real;
 use crate::math::elementary::{LN_ZERO, ln_1p};
-use crate::math::random::normals;
 
 /// The most kernels in a density estimate. Its cost grows with them, and its quality hardly does.
 const MOST_CENTRES: usize = 512;
+
+/// Some draws come from a law this many times as wide as all the points. Past the last kernel the density would
+/// otherwise fall far faster than most posteriors do, and a walker that got there would stick (Hesterberg 1995).
+const GUARD_WIDTH: f64 = 3.0;
+/// Their share, times the dimension. In more dimensions than the second figure, hardly any would be accepted.
+const GUARD_SHARE: f64 = 0.2;
+const MOST_GUARDED_DIMENSIONS: usize = 8;
 
 // A cluster's entries in the table. The mean, the factor and its inverse follow them.
 const SHARE_BEFORE: usize = 0;
@@ -57,7 +63,7 @@ impl Independent {
 
     /// Room needed in the table.
     pub fn entries(self) -> usize {
-        let clusters = Self::most_clusters(self.dimensions);
+        let clusters = Self::most_clusters(self.dimensions) + self.guards();
         1 + clusters * (self.cluster_entries() + self.dimensions) + self.most_centres() * self.dimensions
     }
 
@@ -65,29 +71,25 @@ impl Independent {
     pub fn operations(self, clusters: usize) -> usize {
         let per_centre = 2 * (2 * self.dimensions + 24);
         400 + 60 * self.dimensions
-            + clusters * (3 * self.dimensions.pow(2) + per_centre)
+            + (clusters + self.guards()) * (3 * self.dimensions.pow(2) + per_centre)
             + self.most_centres() * per_centre
     }
 
     /// Writes the density of `clusters` of `points` into the `table`.
     pub fn fit(self, points: &DMatrix<f64>, clusters: &[Cluster], table: &mut [f32]) {
-        let dimensions = self.dimensions as f64;
-        let (mut entries, mut centres) = (vec![clusters.len() as f64], Vec::new());
-        let first_centre = self.first_entry + 1 + clusters.len() * self.cluster_entries();
+        let guard_share = self.guards() as f64 * GUARD_SHARE / self.dimensions as f64;
+        let of_cluster = |cluster: &Cluster| {
+            ((1.0 - guard_share) * cluster.members.len() as f64 / points.ncols() as f64, self.kernels(points, cluster))
+        };
+        let guard = |_| {
+            let Gaussian { mean, factor } = Gaussian::fit(points);
+            (guard_share, (Gaussian { mean, factor: factor * GUARD_WIDTH }, DMatrix::zeros(self.dimensions, 1)))
+        };
+        let parts = Vec::from_iter(clusters.iter().map(of_cluster).chain((0..self.guards()).map(guard)));
+        let (mut entries, mut centres) = (vec![parts.len() as f64], Vec::new());
+        let first_centre = self.first_entry + 1 + parts.len() * self.cluster_entries();
         let mut share_before = 0.0;
-        for Cluster { members, law } in clusters {
-            let share = members.len() as f64 / points.ncols() as f64;
-            let kept = Vec::from_iter(members.iter().copied().step_by(points.ncols().div_ceil(MOST_CENTRES)));
-            let mut kernel = law.clone();
-            kernel.factor *= match self.profile {
-                // Scott's rule.
-                Profile::Kde => (kept.len() as f64).powf(-1.0 / (dimensions + 4.0)),
-                Profile::Student => 1.0,
-            };
-            let own_centres = match self.profile {
-                Profile::Kde => kernel.standardize_all(&points.select_columns(&kept)),
-                Profile::Student => DMatrix::zeros(self.dimensions, 1),
-            };
+        for (share, (kernel, own_centres)) in parts {
             let count = own_centres.ncols() as f64;
             entries.extend([
                 share_before,
@@ -101,6 +103,23 @@ impl Independent {
         }
         let own_part = &mut table[self.first_entry..][..self.entries()];
         own_part.iter_mut().zip(entries.into_iter().chain(centres)).for_each(|(entry, value)| *entry = value as f32);
+    }
+
+    /// The law of a `cluster`'s kernels, and their centres in its standard coordinates.
+    fn kernels(self, points: &DMatrix<f64>, cluster: &Cluster) -> (Gaussian, DMatrix<f64>) {
+        let mut kernel = cluster.law.clone();
+        if self.profile == Profile::Student {
+            return (kernel, DMatrix::zeros(self.dimensions, 1));
+        }
+        let kept = Vec::from_iter(cluster.members.iter().copied().step_by(points.ncols().div_ceil(MOST_CENTRES)));
+        // Scott's rule.
+        kernel.factor *= (kept.len() as f64).powf(-1.0 / (self.dimensions as f64 + 4.0));
+        let centres = kernel.standardize_all(&points.select_columns(&kept));
+        (kernel, centres)
+    }
+
+    fn guards(self) -> usize {
+        usize::from(self.dimensions <= MOST_GUARDED_DIMENSIONS)
     }
 
     fn most_centres(self) -> usize {
@@ -142,12 +161,8 @@ impl Independent {
         row: Index<W>,
         vector: impl Fn(Index<W>) -> W::Real,
     ) -> W::Real {
-        let first = cluster + row * self.dimensions + (MEAN + self.dimensions + matrix * self.dimensions.pow(2));
-        walker.constant(0.0).plus_sum(
-            row + 1,
-            #[inline(always)]
-            |column| walker.table(first + column) * vector(column),
-        )
+        let first = cluster + (MEAN + self.dimensions + matrix * self.dimensions.pow(2));
+        lower_product(walker, (first, self.dimensions), row, vector)
     }
 
     /// Fills the work rows with a draw from a kernel at the origin.
@@ -167,15 +182,7 @@ impl Independent {
             );
             widening = (ln_product.at_most(-1e-6) * (-2.0 / self.degrees_of_freedom() as f64)).sqrt().recip();
         }
-        W::Real::repeat(
-            quartets.into(),
-            #[inline(always)]
-            |quartet| {
-                for (offset, &normal) in normals(walker.uniforms(quartet + 1)).iter().enumerate() {
-                    walker.set(quartet * 4 + (self.first_work_row + offset), normal * widening);
-                }
-            },
-        );
+        draw_normals(walker, self.first_work_row, self.dimensions, widening);
     }
 
     /// The log of the density, up to a constant, at the position that starts at `first_row`.
@@ -292,8 +299,8 @@ impl Move for Independent {
     }
 
     fn needs(&self, dimensions: usize) -> Needs {
-        let iterations =
-            3 * Self::most_clusters(dimensions) * dimensions * (dimensions + 5) / 2 + 2 * self.most_centres();
+        let iterations = 3 * (Self::most_clusters(dimensions) + self.guards()) * dimensions * (dimensions + 5) / 2
+            + 2 * self.most_centres();
         Needs { operations: self.operations(1), iterations, ..Needs::default() }
     }
 }

@@ -17,8 +17,9 @@ pub use stretch::Stretch;
 pub use walk::Walk;
 
 use super::Record;
-use crate::kernel::{Kernel, Needs, Walker};
+use crate::kernel::{Index, Kernel, Needs, Walker};
 use crate::math::Real;
+use crate::math::random::normals;
 
 /// The best random walk on a normal target steps this/√d standard deviations (Roberts et al. 1997).
 const BEST_STEP: f64 = 2.38;
@@ -47,6 +48,48 @@ impl<M: Move> Kernel for Propose<M> {
     fn needs(&self) -> Needs {
         self.0.needs(self.1.dimensions)
     }
+}
+
+/// Fills at least `count` rows, in fours, with normal values of this `sd`. It uses the walker's draws from 1 on.
+#[inline(always)]
+pub(super) fn draw_normals<W: Walker>(walker: &mut W, first_row: usize, count: usize, sd: W::Real) {
+    W::Real::repeat(
+        count.div_ceil(4).into(),
+        #[inline(always)]
+        |quartet| {
+            for (offset, &normal) in normals(walker.uniforms(quartet + 1)).iter().enumerate() {
+                walker.set(quartet * 4 + (first_row + offset), normal * sd);
+            }
+        },
+    );
+}
+
+/// One `row` of the product of a `vector` and a lower triangular matrix in the table, given by its first entry and size.
+#[inline(always)]
+pub(super) fn lower_product<W: Walker>(
+    walker: &W,
+    (first_entry, size): (Index<W>, usize),
+    row: Index<W>,
+    vector: impl Fn(Index<W>) -> W::Real,
+) -> W::Real {
+    let first = first_entry + row * size;
+    walker.constant(0.0).plus_sum(
+        row + 1,
+        #[inline(always)]
+        |column| walker.table(first + column) * vector(column),
+    )
+}
+
+/// Steps by a `multiple` of the difference between two partners. That is symmetric, so the log factor returned is zero.
+#[inline(always)]
+fn step_by_difference<W: Walker>(walker: &mut W, record: Record, picks: [W::Real; 2], multiple: W::Real) -> W::Real {
+    let [from, to] = partners(walker, picks);
+    record.propose(
+        walker,
+        #[inline(always)]
+        |walker, axis| multiple.mul_add(walker.partner(to, axis) - walker.partner(from, axis), walker.get(axis)),
+    );
+    walker.constant(0.0)
 }
 
 /// The seats of `N` different partners from the other half of the walker's own ensemble.

@@ -19,8 +19,8 @@ const USUAL_WALKERS: usize = 1024;
 /// model, and any device does for each rung of a ladder.
 const FRUGAL_WALKERS: usize = 256;
 const COSTLY_OPERATIONS: usize = 100_000;
-/// The first check of the stop rule then has enough draws.
-const MAX_FIRST_SPACING: usize = 8;
+/// About a tenth of a millisecond for a step of all scouts.
+const SCOUTING_OPERATIONS: usize = 1_500_000;
 const MAX_TEMPERATURES: usize = 64;
 /// Between rungs that swap less often than this, the evidence and its error can't be believed.
 const LEAST_SWAP_RATE: f64 = 0.02;
@@ -120,9 +120,7 @@ impl Target {
             let WarmUp { walkers, tuned, .. } = warm_up;
 
             let quantities = self.quantities();
-            // A GPU takes a step in far less time than the host takes to record it.
-            let is_thinned = device.is_hardware_gpu() && settings.steps.is_none();
-            let spacing = if is_thinned { (tuned.autocorrelation_time as usize).min(MAX_FIRST_SPACING) } else { 1 };
+            let spacing = settings.steps.map_or_else(|| tuned.spacing(&walkers, device), |_| 1);
             let draws = Draws::new(walkers.layout, quantities.len()).thinned(spacing, settings.steps.unwrap_or(0));
             let mut chain = Recording {
                 census: Census::new(&walkers.clusters, quantities.len()),
@@ -150,7 +148,9 @@ impl Target {
 
     /// Fewer walkers to find the posterior with, where that saves time.
     fn scouts(&self, device: &Device, walkers: Layout) -> Option<Layout> {
-        let scouts = Layout::new(ENSEMBLES, FRUGAL_WALKERS.max(4 * ENSEMBLES * self.dimensions()));
+        // Each is a chance to find a narrow mode, so a cheap model has more.
+        let affordable = (SCOUTING_OPERATIONS / self.needs.operations.max(1)).min(MAX_WALKERS);
+        let scouts = Layout::new(ENSEMBLES, affordable.max(FRUGAL_WALKERS).max(4 * ENSEMBLES * self.dimensions()));
         (2 * scouts.walkers() <= walkers.walkers() && !device.is_hardware_gpu()).then_some(scouts)
     }
 }

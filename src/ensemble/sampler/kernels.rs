@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Density, DensityRows};
 use crate::backend::Swarm;
-use crate::ensemble::moves::{Independent, Profile, Side};
+use crate::ensemble::moves::{Independent, Profile, lower_product};
 use crate::ensemble::{Gaussian, Record};
 use crate::kernel::{Kernel, Needs, Walker};
 use crate::math::elementary::LN_ZERO;
@@ -42,7 +42,7 @@ impl Rows {
         self.record().rows()
     }
 
-    /// The log of the walker's own step size in [`Climb`].
+    /// The log of the walker's own step size while it climbs.
     pub fn ln_stride(self) -> usize {
         self.undefined() + 1
     }
@@ -52,7 +52,7 @@ impl Rows {
         [self.undefined() + 2, self.undefined() + 3]
     }
 
-    /// The proposal in the target's own coordinates. Independent moves work in the same rows, earlier.
+    /// The proposal in the target's own coordinates. Other moves work in the same rows, earlier.
     pub fn point(self) -> usize {
         self.undefined() + 4
     }
@@ -61,10 +61,15 @@ impl Rows {
         self.point() + Independent::work_rows(self.dimensions)
     }
 
+    /// The first entry of the factor that shapes the steps of the climb.
+    pub fn step_shape(self) -> usize {
+        self.dimensions * (self.dimensions + 1)
+    }
+
     pub fn independent(self, profile: Profile) -> Independent {
         let Self { dimensions } = self;
         let first_entry = match profile {
-            Profile::Student => dimensions * (dimensions + 1),
+            Profile::Student => self.step_shape() + dimensions * dimensions,
             Profile::Kde => {
                 self.independent(Profile::Student).first_entry + self.independent(Profile::Student).entries()
             }
@@ -84,27 +89,6 @@ impl Rows {
     }
 }
 
-/// The side move with a step size that each walker adapts for itself. Only for warm-up, since it keeps no law.
-///
-/// Walkers far from the posterior are at very different distances from it. And unlike a stretch,
-/// this doesn't draw them towards each other, so each reaches the mode that it would reach alone.
-pub(super) struct Climb(pub Rows);
-
-impl Kernel for Climb {
-    #[inline(always)]
-    fn run<W: Walker>(&self, walker: &mut W) {
-        // The step size stands still when one proposal in three is accepted.
-        const GROWTH: f64 = 0.5;
-        let record = self.0.record();
-        let was_rejected = record.change(walker, 0).abs().above(0.0);
-        let ln_stride =
-            (walker.get(self.0.ln_stride()) + GROWTH - walker.constant(1.5 * GROWTH).only_if(was_rejected)).within(8.0);
-        walker.set(self.0.ln_stride(), ln_stride);
-        Side::step(walker, record, ln_stride.exp());
-        walker.set(record.log_factor(), walker.constant(0.0));
-    }
-}
-
 /// Takes the proposal out of the frame.
 pub(super) struct LeaveFrame(pub Rows);
 
@@ -116,10 +100,12 @@ impl Kernel for LeaveFrame {
             dimensions.into(),
             #[inline(always)]
             |row| {
-                let offset = walker.constant(0.0).plus_sum(
-                    row + 1,
+                let offset = lower_product(
+                    walker,
+                    (dimensions.into(), dimensions),
+                    row,
                     #[inline(always)]
-                    |column| walker.table((row + 1) * dimensions + column) * walker.get(column + record.proposal()),
+                    |column| walker.get(column + record.proposal()),
                 );
                 walker.set(row + self.0.point(), walker.table(row) + offset);
             },

@@ -3,6 +3,7 @@
 //! Walkers hold coordinates in a *frame* in which the posterior has mean zero and unit covariance.
 //! So f32 can tell them apart whatever the parameters' scales and correlations are.
 
+mod climb;
 mod evidence;
 mod fit;
 mod kernels;

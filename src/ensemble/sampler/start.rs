@@ -1,4 +1,4 @@
-//! Finds starting points, and brings the walkers from there to where the posterior is.
+//! Puts walkers where they can work: at their starts, off a dead end, and in f64 if f32 is too coarse.
 
 use nalgebra::DMatrix;
 use rand::RngExt;
@@ -6,15 +6,12 @@ use rand::RngExt;
 use super::MoveKind::De;
 use super::kernels::FINITE_LIMIT;
 use super::walkers::{Snapshot, Walkers};
-use crate::ensemble::{Gaussian, Run};
+use crate::ensemble::Gaussian;
 use crate::error::{Error, Result};
 use crate::math::random::{Purpose, Seed};
 
 /// Walkers without a valid start try again at each of these multiples of the prior's width.
 const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
-const DESCENT_ROUNDS: usize = 500;
-/// Rounding noise can keep a cloud on the move for ever, so it is checked after this many rounds at the latest.
-const PATIENT_ROUNDS: usize = 100;
 /// In nats. Rounding noise this small changes a posterior by about its square.
 pub(super) const TOLERATED_NOISE: f64 = 0.1;
 
@@ -64,38 +61,6 @@ impl Walkers<'_> {
         ))
     }
 
-    /// Climbs for one `round`, and counts the stranded walkers that were `rescued`. Returns whether the descent is
-    /// over: walkers fall as often as they climb, and the cloud stands still.
-    ///
-    /// Moves that change mode wait until then: a mode that is merely reached late would be emptied.
-    pub fn descend(
-        &mut self,
-        run: &mut Run<'_>,
-        round: usize,
-        now: &mut Snapshot,
-        rescued: &mut usize,
-    ) -> Result<bool> {
-        let walkers = self.layout.walkers();
-        // A walker takes about five steps per dimension to come a factor of e closer.
-        let steps = 8 + 2 * self.rows.dimensions;
-        let inner = self.frame_of_the_best(now);
-        *now = self.reframe(now, &inner)?;
-        // Along a narrow valley the cloud travels and grows for long after it has stopped climbing.
-        let change = inner.mean.amax().max(inner.factor.diagonal().map(f64::ln).amax());
-        let is_travelling = change > 4.0 / (walkers as f64).sqrt();
-        let before = std::mem::replace(now, self.climb(steps)?).log_densities;
-        run.warmed_up_for(steps);
-        let climbs = net_climbers(&before[..walkers], &now.log_densities[..walkers]);
-        let has_stalled = !is_travelling && climbs <= 2.0 * (walkers as f64).sqrt();
-        if run.is_out_of_time() || !has_stalled && !(round + 1).is_multiple_of(PATIENT_ROUNDS) {
-            return Ok(run.is_out_of_time());
-        }
-        let moved = self.rescue(now, run.settings.seed, round)?;
-        *rescued += moved;
-        *now = self.reframe(now, &self.frame_of_the_best(now))?;
-        Ok(!self.check_precision(now)? && has_stalled && moved <= walkers / 20 || round + 1 == DESCENT_ROUNDS)
-    }
-
     /// Puts the walkers where the fewer `scouts` of the same ensembles are.
     pub fn follow(&mut self, scouts: &Self, theirs: &Snapshot) -> Result<Snapshot> {
         let (size, their_size) = (self.layout.ensemble_size(), scouts.layout.ensemble_size());
@@ -107,27 +72,25 @@ impl Walkers<'_> {
         self.place(&theirs.positions.select_columns(&leaders))
     }
 
-    /// Fitted to the cold walkers, less the worst, which may be far enough out to swamp the rest.
-    fn frame_of_the_best(&self, now: &Snapshot) -> Gaussian {
+    /// The cold walkers, from the highest density down.
+    pub fn ranked(&self, now: &Snapshot) -> Vec<usize> {
         let mut ranked: Vec<usize> = (0..self.layout.walkers()).collect();
         ranked.sort_unstable_by(|&one, &other| now.log_densities[other].total_cmp(&now.log_densities[one]));
-        Gaussian::fit(&now.positions.select_columns(&ranked[..ranked.len() * 3 / 4]))
+        ranked
     }
 
     /// Moves each cold walker that is hopelessly low onto another, of its own ensemble if it can.
     pub fn rescue(&mut self, now: &mut Snapshot, seed: Seed, round: usize) -> Result<usize> {
         // A mode e¹⁰ times as wide as the highest on every axis can lie this low and still matter.
         let depth = 50.0 + 10.0 * self.rows.dimensions as f64;
-        let cold = &now.log_densities[..self.layout.walkers()];
-        let floor = cold.iter().copied().fold(f64::NEG_INFINITY, f64::max) - depth;
-        let (sound, stranded): (Vec<usize>, Vec<usize>) = (0..cold.len()).partition(|&walker| cold[walker] >= floor);
-        if stranded.is_empty() {
+        let ranked = self.ranked(now);
+        let floor = now.log_densities[ranked[0]] - depth;
+        let sound = ranked.partition_point(|&walker| now.log_densities[walker] >= floor);
+        if sound == ranked.len() {
             return Ok(0);
         }
         // Copies of too few walkers would span too few directions, so the best few go first.
-        let mut ranked: Vec<usize> = (0..cold.len()).collect();
-        ranked.sort_unstable_by(|&one, &other| cold[other].total_cmp(&cold[one]));
-        let donors = &ranked[..sound.len().max(4 * self.rows.dimensions).min(cold.len())];
+        let donors = &ranked[..sound.max(4 * self.rows.dimensions).min(ranked.len())];
 
         let (mut points, size) = (now.positions.clone(), self.layout.ensemble_size());
         let mut random = seed.stream(Purpose::Start, 1 + round as u64, 0);
@@ -169,12 +132,4 @@ impl Walkers<'_> {
     fn switch_to_exact(&mut self) -> bool {
         self.target.exact.is_some() && self.exact_offset.replace(0.0).is_none()
     }
-}
-
-/// How many more walkers rose than fell. A crawl, by a walker that is far behind, would never end and doesn't count.
-fn net_climbers(before: &[f64], after: &[f64]) -> f64 {
-    const LEAST_SHARE_OF_GAP: f64 = 0.05;
-    let best = before.iter().chain(after).copied().fold(f64::NEG_INFINITY, f64::max);
-    let matters = |(old, new): &(&f64, &f64)| (*new - *old).abs() > LEAST_SHARE_OF_GAP * (best - old.min(**new));
-    before.iter().zip(after).filter(matters).map(|(old, new)| (new - old).signum()).sum()
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::kernels::{BASE, Climb, Emit, FINITE_LIMIT, Judge, LeaveFrame, OfferSwap, Rows, Swap, TILT, global};
+use super::climb::{Climb, FIRST_STRIDE};
+use super::kernels::{BASE, Emit, FINITE_LIMIT, Judge, LeaveFrame, OfferSwap, Rows, Swap, TILT, global};
 use super::ladder::Ladder;
 use super::{LogDensity, Mix, MoveKind, Target};
 use crate::backend::{Device, KernelId, Launch, Pass, Swarm};
@@ -53,6 +54,8 @@ pub(super) struct Walkers<'t> {
     pub layout: Layout,
     pub rows: Rows,
     pub frame: Gaussian,
+    /// The lower triangular factor, in the frame, that shapes the steps of [`Climb`].
+    pub step_shape: DMatrix<f64>,
     pub ladder: Ladder,
     /// The step size of each move, as a share of the textbook one.
     pub sizes: [f64; MoveKind::ALL.len()],
@@ -108,6 +111,7 @@ impl<'t> Walkers<'t> {
                 mean: DVector::zeros(rows.dimensions),
                 factor: DMatrix::identity(rows.dimensions, rows.dimensions),
             },
+            step_shape: DMatrix::from_diagonal_element(rows.dimensions, rows.dimensions, FIRST_STRIDE),
             ladder: Ladder::new(rungs),
             sizes: [1.0; MoveKind::ALL.len()],
             clusters: Vec::new(),
@@ -140,6 +144,7 @@ impl<'t> Walkers<'t> {
     /// Fitting each frame within the last keeps directions that are too thin for a covariance in f64.
     pub fn reframe(&mut self, now: &Snapshot, inner: &Gaussian) -> Result<Snapshot> {
         self.frame = self.frame.compose(inner);
+        self.step_shape = inner.whitening() * &self.step_shape;
         self.place(&inner.standardize_all(&now.positions))
     }
 
@@ -178,9 +183,13 @@ impl<'t> Walkers<'t> {
         let proposal = kind
             .profile()
             .map_or(150 + 50 * dimensions, |profile| self.rows.independent(profile).operations(self.clusters.len()));
-        // The host's handling of a draw has no SIMD, which makes it worth this many.
-        let recording = 1000 * dimensions + 10 * dimensions * dimensions;
-        proposal + recording + self.target.needs.operations * if self.exact_offset.is_some() { 16 } else { 1 }
+        let scoring = self.target.needs.operations * if self.exact_offset.is_some() { 16 } else { 1 };
+        proposal + scoring + self.recording_cost()
+    }
+
+    /// The host's handling of a draw has no SIMD, which makes it worth this many operations.
+    pub fn recording_cost(&self) -> usize {
+        self.rows.dimensions * (1000 + 10 * self.rows.dimensions)
     }
 
     /// Takes some `steps` of a `mix`, at most [`Self::batch_steps`]. Returns those whose number is a multiple of `spacing`.
@@ -222,8 +231,10 @@ impl<'t> Walkers<'t> {
 
     /// Takes `steps` of [`Climb`], and then swaps.
     pub fn climb(&mut self, steps: usize) -> Result<Snapshot> {
+        let entries = self.swarm.tables_mut()[self.rows.step_shape()..].iter_mut();
+        entries.zip(&self.step_shape.transpose()).for_each(|(entry, &value)| *entry = to_finite_f32(value));
         for _ in 0..steps {
-            self.queue_move(self.kernels.climb, 1.0, &[Half::First, Half::Second])?;
+            self.queue_move(self.kernels.climb, 1.0, &[Half::Both])?;
         }
         self.queue_swaps();
         self.queue_snapshot();
@@ -316,6 +327,7 @@ impl<'t> Walkers<'t> {
 /// Between steps, no launch or snapshot is waiting.
 impl Kept for Walkers<'_> {
     fn keep(&mut self, archive: &mut Archive) -> Result<()> {
+        archive.array(self.step_shape.as_mut_slice())?;
         let Self { swarm, frame, ladder, sizes, clusters, exact_offset, swaps, .. } = self;
         archive.all(&mut [swarm, frame, ladder, sizes, clusters, exact_offset, swaps])
     }

@@ -8,7 +8,7 @@ use super::walkers::{Snapshot, Walkers};
 use super::{Mix, MoveKind};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
-use crate::diagnostics::mean_and_variance;
+use crate::diagnostics::{Series, mean_and_variance};
 use crate::ensemble::moves::{Independent, Profile};
 use crate::ensemble::{Draws, Gaussian, Run, find_clusters};
 use crate::error::Result;
@@ -29,6 +29,18 @@ pub(super) struct Tuned {
     pub rescued: usize,
     pub undefined_while_climbing: u64,
     pub autocorrelation_time: f64,
+}
+
+impl Tuned {
+    /// The steps from one draw to the next. Thinning loses a little of the ESS, and saves the host's work on each draw.
+    pub fn spacing(&self, walkers: &Walkers<'_>, device: &Device) -> usize {
+        /// The first check of the stop rule then has enough draws.
+        const WIDEST: usize = 8;
+        // A GPU takes a step in far less time than the host takes to record it.
+        let recording = walkers.recording_cost() as f64 / walkers.cost(MoveKind::Student) as f64;
+        let times = if device.is_hardware_gpu() { 1.0 } else { 0.6 * recording };
+        ((times * self.autocorrelation_time) as usize).clamp(1, WIDEST)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -207,7 +219,9 @@ impl Walkers<'_> {
         const TAIL_SHARE: usize = 4;
         let (series, walkers, dimensions) = (draws.series(), self.layout.walkers(), self.rows.dimensions);
         let kept = series[0].draws();
-        let steps = (200 * dimensions).max(1024).div_ceil(walkers).min(kept / 2);
+        // A long window may be held up by a mode of a few walkers, which needs more steps to make a cluster.
+        let wanted = (200 * dimensions).max(1024).div_ceil(walkers).max((draws.steps() / 16).min(16));
+        let steps = wanted.min(kept / 2 / draws_to_move_on(&series[..dimensions]));
         let draw = |point: usize| kept - 1 - point / walkers * (kept / 2 / steps);
         let mut chosen = Vec::from_iter((0..steps * walkers).map(|point| draw(point) * walkers + point % walkers));
         if self.clusters.len() > 1 {
@@ -231,6 +245,20 @@ impl Walkers<'_> {
         *now = self.reframe(now, &inner)?;
         Ok(())
     }
+}
+
+/// The draws in which walkers move by about an sd of the frame, up to half of them. Points that follow each other
+/// more closely would add little, and one walker's trail would pass for a cluster.
+fn draws_to_move_on(coordinates: &[Series<'_>]) -> usize {
+    let (walkers, draws) = (coordinates[0].walkers, coordinates[0].draws());
+    let has_moved_on = |&lag: &usize| {
+        let squared_moves = coordinates.iter().flat_map(|Series { values, .. }| {
+            let back = |lag: usize| &values[(draws - 1 - lag) * walkers..][..walkers];
+            back(0).iter().zip(back(lag)).map(|(new, old)| (new - old).powi(2).min(4.0))
+        });
+        squared_moves.sum::<f64>() > 0.6 * (walkers * coordinates.len()) as f64
+    };
+    (1..draws / 2).find(has_moved_on).unwrap_or(draws / 2)
 }
 
 /// A walker's coordinate, or past the last one, its log density.
