@@ -1,5 +1,7 @@
 //! Splits a cloud of walkers into clusters that normal laws fit, by 2-means and the BIC.
 
+use std::collections::HashSet;
+
 use nalgebra::{DMatrix, DVector};
 
 use super::Gaussian;
@@ -34,6 +36,31 @@ pub fn find_clusters(points: &DMatrix<f64>, labelled: &DMatrix<f64>, most: usize
             .set_diagonal(&law.factor.diagonal().zip_map(&law.mean, |sd, mean| sd.max(THINNEST * (1.0 + mean.abs()))));
     }
     clusters
+}
+
+/// Gives clusters of few walkers more of the shape of the largest. `owners` has the walker of each of the `points`.
+///
+/// The trails of a few walkers span too few directions. A law that flat is far too dense where they stand, so moves
+/// that draw from it take them all away, bring none back, and lose the mode.
+pub fn round_off(clusters: &mut [Cluster], points: &DMatrix<f64>, owners: &[usize]) {
+    const ENOUGH_PER_DIMENSION: f64 = 3.0;
+    let Some(largest) = clusters.iter().max_by_key(|cluster| cluster.members.len()) else { return };
+    let (usual, dimensions) = (largest.law.factor.clone(), points.nrows());
+    for Cluster { members, law } in clusters {
+        let distinct = |key: &dyn Fn(usize) -> u64| HashSet::<u64>::from_iter(members.iter().map(|&at| key(at))).len();
+        // Walkers that were just copied from one count as one.
+        let walkers = distinct(&|at| owners[at] as u64).min(distinct(&|at| points[(0, at)].to_bits())) as f64;
+        let trust = walkers / (ENOUGH_PER_DIMENSION * dimensions as f64);
+        if trust < 1.0 {
+            let own = usual.solve_lower_triangular_unchecked(&law.factor);
+            // One walker's trail says nothing of the size either.
+            let size = (own.norm_squared() / dimensions as f64).powf(1.0 - walkers.recip());
+            let round = DMatrix::from_diagonal_element(dimensions, dimensions, size);
+            if let Some(blend) = (&own * own.transpose() * trust + round * (1.0 - trust)).cholesky() {
+                law.factor = &usual * blend.unpack();
+            }
+        }
+    }
 }
 
 impl Cluster {

@@ -14,7 +14,7 @@ mod settings;
 mod slice;
 mod stop_rule;
 
-pub use clusters::{Cluster, find_clusters};
+pub use clusters::{Cluster, find_clusters, round_off};
 pub use draws::{Draws, Thinned};
 pub use gaussian::Gaussian;
 pub use listener::{Listener, Progress};

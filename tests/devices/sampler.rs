@@ -41,6 +41,7 @@ pub fn register(suite: &mut Suite) {
             .on_both(&format!("sampler::passes_emcees_check::{kind}"), move |device| passes_emcees_check(device, kind));
     }
     suite.on_cpu("sampler::a_far_start_in_many_dimensions_is_soon_left", a_far_start_in_many_dimensions_is_soon_left);
+    suite.on_cpu("sampler::a_mode_that_few_walkers_find_is_kept", a_mode_that_few_walkers_find_is_kept);
     suite.on_cpu("sampler::a_closure_is_sampled", a_closure_is_sampled);
     suite.on_gpu("sampler::a_shader_is_sampled", a_shader_is_sampled);
     suite.on_cpu("sampler::reported_ess_is_honest", reported_ess_is_honest);
@@ -186,15 +187,29 @@ fn two_far_modes_get_their_weights(device: &Device) {
     }
 }
 
+const UNLIKE_MODES: &str = "parameters.'x[10]' = 'normal(0, 10)'
+    log_density = 'log_sum_exp(sum(log_pdf(normal(-3, 1), x)), sum(log_pdf(normal(3, 0.6), x)))'";
+
 /// Moves that draw walkers together would empty whichever mode is reached later.
 fn unlike_modes_both_survive_warm_up(device: &Device) {
-    let model = "log_density = 'log_sum_exp(sum(log_pdf(normal(-3, 1), x)), sum(log_pdf(normal(3, 0.6), x)))'
-        parameters.'x[10]' = 'normal(0, 10)'";
+    let target = target(UNLIKE_MODES, "");
     for seed in 0..if matches!(device, Device::Cpu(_)) { 8 } else { 1 } {
-        let modes =
-            converged_with(&target(model, ""), device, Settings::with_seed(seed), Options::default()).findings.modes;
+        let modes = converged_with(&target, device, Settings::with_seed(seed), Options::default()).findings.modes;
         assert!(modes.len() == 2 && (modes[0].weight - 0.5).abs() < 0.125, "{modes:?}");
     }
+}
+
+/// Of the 256 walkers that a costly model gets, about seven reach the narrow mode. If one run in 100 is left with none,
+/// this fails once in 3,000.
+fn a_mode_that_few_walkers_find_is_kept(device: &Device) {
+    let target = target(UNLIKE_MODES, "");
+    let is_lost = |&seed: &u64| {
+        let settings = Settings { walkers: Some(256), steps: Some(100), ..Settings::with_seed(seed) };
+        target.sample(device, settings, &Options::default(), &|_| ()).unwrap().findings.modes.len() < 2
+    };
+    let lost = (0..60).filter(is_lost).count();
+    measured!("the narrow mode was lost in {lost} of 60 runs");
+    assert!(lost <= 4, "{lost}");
 }
 
 fn overflow_makes_no_false_mode(device: &Device) {

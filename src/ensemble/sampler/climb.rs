@@ -84,7 +84,7 @@ impl Walkers<'_> {
 
         let after = &now.log_densities[..walkers];
         // Along a narrow valley the cloud travels and grows for long after it has stopped climbing.
-        let change = inner.mean.amax().max(inner.factor.diagonal().map(f64::ln).amax());
+        let change = inner.mean.amax().max(inner.factor.diagonal().max().ln());
         let has_stalled = change <= 4.0 / (walkers as f64).sqrt()
             && highest(after) <= highest(&before) + 2.0 + (dimensions as f64).sqrt()
             && net_climbers(&before, after) <= 2.0 * (walkers as f64).sqrt();
@@ -97,13 +97,13 @@ impl Walkers<'_> {
         Ok(!self.check_precision(now)? && has_stalled && moved <= walkers / 20 || round + 1 == MOST_ROUNDS)
     }
 
-    /// Stretches the steps along the directions in which the better half of the cold walkers got furthest, and less so
+    /// Stretches the steps along the directions in which the best third of the cold walkers got furthest, and less so
     /// along those in which they are still far apart.
     fn learn_step_shape(&mut self, earlier: &Snapshot, now: &Snapshot) {
         const CLOUD_WEIGHT: f64 = 0.25;
         let (ranked, dimensions) = (self.ranked(now), self.rows.dimensions);
         let in_steps = |vectors: &DMatrix<f64>| {
-            self.step_shape.solve_lower_triangular_unchecked(&vectors.select_columns(&ranked[..ranked.len() / 2]))
+            self.step_shape.solve_lower_triangular_unchecked(&vectors.select_columns(&ranked[..ranked.len() / 3]))
         };
         // Longer steps along a drift that most walkers share would draw the others along.
         let moves = centred(directions(in_steps(&(&now.positions - &earlier.positions))));
@@ -141,7 +141,8 @@ fn highest(log_densities: &[f64]) -> f64 {
 
 /// How many more walkers rose than fell. A crawl, by a walker that is far behind, would never end and doesn't count.
 fn net_climbers(before: &[f64], after: &[f64]) -> f64 {
-    const LEAST_SHARE_OF_GAP: f64 = 0.05;
+    /// A quarter of what a round gains with well-shaped steps.
+    const LEAST_SHARE_OF_GAP: f64 = 0.15;
     let best = highest(before).max(highest(after));
     let matters = |(old, new): &(&f64, &f64)| (*new - *old).abs() > LEAST_SHARE_OF_GAP * (best - old.min(**new));
     before.iter().zip(after).filter(matters).map(|(old, new)| (new - old).signum()).sum()

@@ -86,7 +86,7 @@ impl Mix {
         Self(weights.into_iter().map(|(kind, weight)| (kind, weight / total)).collect())
     }
 
-    /// The best move with partners and the best without, sharing the work by how well they do.
+    /// The best of the `trials` with partners and the best without, sharing the work by how well they do.
     ///
     /// Jumps don't show an independent move's sticking in the tails, or a local move's failing to
     /// change mode. So each keeps a share, and the local one at least `least_local_share`.

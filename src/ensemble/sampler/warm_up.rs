@@ -10,7 +10,7 @@ use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
 use crate::diagnostics::{Series, mean_and_variance};
 use crate::ensemble::moves::{Independent, Profile};
-use crate::ensemble::{Draws, Gaussian, Run, find_clusters};
+use crate::ensemble::{Draws, Gaussian, Run, find_clusters, round_off};
 use crate::error::Result;
 use crate::kernel::Layout;
 use crate::math::random::Seed;
@@ -127,7 +127,7 @@ impl<'t> WarmUp<'t> {
         // On their way in, walkers try values that overflow, which says nothing of the model.
         tuned.undefined_while_climbing = walkers.undefined_proposals()?;
         let cold = now.positions.columns(0, walkers.layout.walkers()).into_owned();
-        walkers.refit(&cold, now)?;
+        walkers.refit(&cold, &Vec::from_iter(0..cold.ncols()), now)?;
         Ok(Stage::Tuning(FIRST_WINDOW))
     }
 
@@ -150,7 +150,8 @@ impl<'t> WarmUp<'t> {
             walkers.ladder.adapt();
             walkers.send_ladder();
         }
-        walkers.refit(&walkers.late_points(&draws), now)?;
+        let (points, owners) = walkers.late_points(&draws);
+        walkers.refit(&points, &owners, now)?;
         let is_long_enough = !is_tempered || steps >= LEAST_TEMPERED_WINDOW;
         let time = draws.settled_time().filter(|_| is_long_enough && !switched && moved == 0);
         tuned.autocorrelation_time = time.unwrap_or(0.0);
@@ -189,7 +190,8 @@ impl Walkers<'_> {
             |snapshot: &Snapshot, axis| Vec::from_iter((0..walkers).map(|walker| coordinate(snapshot, axis, walker)));
         let variances = Vec::from_iter((0..self.rows.dimensions).map(|axis| mean_and_variance(&of_axis(now, axis)).1));
         let mut trials = Vec::new();
-        for kind in MoveKind::ALL {
+        // Walkers still stand near their own kernels of the KDE. That would flatter it.
+        for kind in MoveKind::ALL.into_iter().filter(|&kind| kind != MoveKind::Kde) {
             let mut jump = 0.0;
             for _ in 0..if run.is_out_of_time() { 0 } else { MOST_TRIES } {
                 let before = std::mem::replace(now, self.step(kind)?);
@@ -211,11 +213,11 @@ impl Walkers<'_> {
         Ok(trials)
     }
 
-    /// Enough positions to fit a covariance to, from steps spread over the later half of a window.
+    /// Enough positions to fit a covariance to, from steps spread over the later half of a window, and whose each is.
     ///
     /// A curved posterior's far tails need clusters of their own, or no move would reach them. So
     /// where one cluster wasn't enough, the positions of lowest density are added.
-    fn late_points(&self, draws: &Draws) -> DMatrix<f64> {
+    fn late_points(&self, draws: &Draws) -> (DMatrix<f64>, Vec<usize>) {
         const TAIL_SHARE: usize = 4;
         let (series, walkers, dimensions) = (draws.series(), self.layout.walkers(), self.rows.dimensions);
         let kept = series[0].draws();
@@ -231,14 +233,16 @@ impl Walkers<'_> {
             arrivals.sort_unstable_by(|&one, &other| log_densities[one].total_cmp(&log_densities[other]));
             chosen.extend(arrivals.into_iter().take(chosen.len() / TAIL_SHARE));
         }
-        DMatrix::from_fn(dimensions, chosen.len(), |axis, point| series[axis].values[chosen[point]])
+        let points = DMatrix::from_fn(dimensions, chosen.len(), |axis, point| series[axis].values[chosen[point]]);
+        (points, chosen.iter().map(|at| at % walkers).collect())
     }
 
-    /// Fits the frame and the independent moves to `positions`, which are in the old frame.
-    fn refit(&mut self, positions: &DMatrix<f64>, now: &mut Snapshot) -> Result<()> {
+    /// Fits the frame and the independent moves to the `positions` of some `owners`, in the old frame.
+    fn refit(&mut self, positions: &DMatrix<f64>, owners: &[usize], now: &mut Snapshot) -> Result<()> {
         let (labelled, inner) = (self.frame.restore(positions), Gaussian::fit(positions));
         let positions = inner.standardize_all(positions);
         self.clusters = find_clusters(&positions, &labelled, Independent::most_clusters(self.rows.dimensions));
+        round_off(&mut self.clusters, &positions, owners);
         for profile in [Profile::Student, Profile::Kde] {
             self.rows.independent(profile).fit(&positions, &self.clusters, self.swarm.tables_mut());
         }
