@@ -33,7 +33,7 @@ pub struct Loaded<'a> {
     pub shader: &'a dyn ShaderKernel,
     /// What it needs.
     pub needs: Needs,
-    /// Whether it is one of the job's [`Family`].
+    /// Whether it is one of the job's `Family`.
     pub is_fused: bool,
 }
 

@@ -59,7 +59,7 @@ impl<'a> Headed<'a> {
         self.header.map_or("", |header| header.field(column).trim_start_matches(['#', ' ']))
     }
 
-    /// The columns whose names, by their [`keyword`], are among `keywords`.
+    /// The columns whose names, by their `keyword`, are among `keywords`.
     pub fn columns_named(&self, keywords: &[&str]) -> Vec<usize> {
         (0..self.width).filter(|&column| keywords.contains(&keyword(self.name(column)).as_str())).collect()
     }
