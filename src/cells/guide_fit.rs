@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::guide::GuideTable;
 use super::model::Model;
 use super::population::{Law, LawOnDevice};
+use super::ridge::Ridge;
 use crate::backend::Swarm;
 use crate::ensemble::{Gaussian, Record};
 use crate::kernel::Memory;
@@ -94,12 +95,11 @@ fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], model: &Model
     let states = states.select_columns(&kept);
 
     let positions = states.rows(0, dimensions).into_owned();
-    let cloud = Gaussian::fit(&positions);
-    let (gradient, curvature, misfit) =
-        quadratic_fit(&cloud, &positions, &states.row(dimensions).transpose(), &laws[0]);
+    let (gradient, curvature, misfit) = quadratic_fit(model, &positions, &states.row(dimensions).transpose(), &laws[0]);
+    let centre = positions.column_mean();
     guide[table.trust()] = f32::from(misfit <= TRUSTED_MISFIT && ranked[ranked.len() - 1] > best - 2.0 * reach);
     for row in 0..dimensions {
-        guide[table.centre(row)] = cloud.mean[row] as f32;
+        guide[table.centre(row)] = centre[row] as f32;
         guide[table.gradient(row)] = gradient[row] as f32;
         for column in 0..=row {
             guide[table.curvature(row, column)] = curvature[(row, column)] as f32;
@@ -108,10 +108,10 @@ fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], model: &Model
     best - ranked[ranked.len() * 7 / 8] < reach
 }
 
-/// The gradient and the curvature, made concave, of the least-squares quadratic about the cloud's mean,
+/// The gradient and the curvature, made concave, of the least-squares quadratic about the mean of the `positions`,
 /// and the variance of the heights about it.
 fn quadratic_fit(
-    cloud: &Gaussian,
+    model: &Model,
     positions: &DMatrix<f64>,
     heights: &DVector<f64>,
     laws: &[LawOnDevice<f64>],
@@ -119,8 +119,13 @@ fn quadratic_fit(
     // Keeps the fit defined when walkers coincide.
     const RIDGE: f64 = 1e-6;
     let dimensions = positions.nrows();
-    let whitening = cloud.whitening();
-    let standard = cloud.standardize_all(positions);
+    let (mut straight, mut centre) = (positions.clone(), positions.column_mean());
+    if let Some(ridge) = Ridge::of(model) {
+        let points = straight.as_mut_slice().chunks_mut(dimensions);
+        points.chain([centre.as_mut_slice()]).for_each(|point| ridge.straighten(point));
+    }
+    let cloud = Gaussian::fit(&straight);
+    let (whitening, standard) = (cloud.whitening(), cloud.standardize_all(&straight));
     let pairs: Vec<_> = (0..dimensions).flat_map(|row| (0..=row).map(move |column| (row, column))).collect();
     let terms = dimensions + pairs.len();
     let mut design = DMatrix::from_fn(positions.ncols(), terms, |point, term| match term.checked_sub(dimensions) {
@@ -144,11 +149,12 @@ fn quadratic_fit(
     let mut spectrum = curvature.symmetric_eigen();
     spectrum.eigenvalues.apply(|value| *value = f64::max(*value, 0.0));
     // Points that stay far closer together than the laws would keep them are held by something that the fit missed.
-    let mut of_laws = cloud.factor.clone();
+    let mut of_laws = positions * standard.transpose() / (positions.ncols().max(2) - 1) as f64;
     of_laws.row_iter_mut().zip(laws).for_each(|(mut row, law)| row *= law.shape.sqrt());
     let (mut curvature, of_laws) = (spectrum.recompose(), of_laws.tr_mul(&of_laws));
     let mut spectrum = (&curvature + of_laws).symmetric_eigen();
     spectrum.eigenvalues.apply(|value| *value = f64::max(LEAST_PRECISION - *value, 0.0));
     curvature += spectrum.recompose();
-    (whitening.tr_mul(&coefficients.rows(0, dimensions)), whitening.tr_mul(&curvature) * &whitening, misfit)
+    let gradient = coefficients.rows(0, dimensions) - &curvature * cloud.standardize(&centre);
+    (whitening.tr_mul(&gradient), whitening.tr_mul(&curvature) * &whitening, misfit)
 }

@@ -9,10 +9,11 @@ use rand_distr::StandardNormal;
 
 use super::imaging::Knob;
 use super::newton::Coordinate;
+use super::ridge::Ridge;
 use super::shared::{Axis, Shared};
 use super::survey::{KNOBS, Survey};
 use crate::diagnostics::mean_and_variance;
-use crate::ensemble::Gaussian;
+use crate::ensemble::Mixture;
 use crate::math::random::Stream;
 
 const SHORT_STEP_SHARE: f64 = 0.25;
@@ -21,16 +22,21 @@ const SHORT_STEP_SHARE: f64 = 0.25;
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) enum Target {
     /// These coordinates, whose posterior warm-up saw as this law. The gains keep their standardized position.
-    Axes(Vec<Scaled>, Gaussian),
+    Axes(Vec<Scaled>, Mixture),
     Gains,
 }
 
 impl Target {
-    /// The `axes`, with the law that these `draws` show.
-    pub fn fitted(axes: Vec<Axis>, draws: &[Shared]) -> Self {
+    /// The `axes`, with the law that these `draws` of some `walkers` show once any `ridge` is straightened.
+    pub fn fitted(axes: Vec<Axis>, ridge: Option<Ridge<'_>>, draws: &[Shared], walkers: usize) -> Self {
+        let draws = &mut draws.to_vec();
+        if let Some(ridge) = ridge {
+            draws.iter_mut().for_each(|draw| ridge.straighten_laws(&mut draw.laws));
+        }
         let axes = Vec::from_iter(axes.into_iter().map(|axis| Scaled::suiting(axis, draws)));
         let points = DMatrix::from_fn(axes.len(), draws.len(), |axis, draw| axes[axis].of(&draws[draw]));
-        Self::Axes(axes, Gaussian::fit(&points))
+        // Where the data can't rule out an onset of zero, the ridge ends in a plateau.
+        Self::Axes(axes, if ridge.is_some() { Mixture::with_tails(&points, walkers) } else { Mixture::single(&points) })
     }
 }
 
@@ -71,28 +77,34 @@ pub(super) struct JointMove {
 
 impl JointMove {
     /// The proposed state, and the log of its Hastings factor.
-    pub fn propose(&self, old: &Shared, gains: Option<&GainLaw>, random: &mut Stream) -> (Shared, f64) {
+    pub fn propose(
+        &self,
+        old: &Shared,
+        ridge: Option<Ridge<'_>>,
+        gains: Option<&GainLaw>,
+        random: &mut Stream,
+    ) -> (Shared, f64) {
         let (mut new, mut log_factor) = (old.clone(), 0.0);
         // Short steps now and then free a walker from a tail that the fitted law underrates.
         let step =
             if random.random_bool(SHORT_STEP_SHARE) { self.step * random.random_range(0.1..0.5) } else { self.step };
         if let Target::Axes(axes, fitted) = &self.target {
-            let to;
-            let from = DVector::from_iterator(axes.len(), axes.iter().map(|axis| axis.of(old)));
-            (to, log_factor) = fitted.step_from(&from, step, random);
-            for (&Scaled { axis, is_sized }, &coordinate) in axes.iter().zip(&to) {
-                if !is_sized {
-                    *new.at(axis) = coordinate;
-                } else if coordinate > 0.0 {
-                    *new.at(axis) = coordinate.ln();
-                    log_factor += old.get(axis) - new.get(axis);
-                } else {
-                    return (old.clone(), f64::NEG_INFINITY);
-                }
+            ridge.inspect(|ridge| ridge.straighten_laws(&mut new.laws));
+            let from = DVector::from_iterator(axes.len(), axes.iter().map(|axis| axis.of(&new)));
+            let (to, log_step_factor) = fitted.step_from(&from, step, random);
+            log_factor += log_step_factor;
+            for ((&Scaled { axis, is_sized }, &before), &after) in axes.iter().zip(&from).zip(&to) {
+                *new.at(axis) = if is_sized { after.ln() } else { after };
+                log_factor += if is_sized { (before / after).ln() } else { 0.0 };
+            }
+            ridge.inspect(|ridge| ridge.restore_laws(&mut new.laws));
+            // The step took a size below zero.
+            if !log_factor.is_finite() {
+                return (old.clone(), f64::NEG_INFINITY);
             }
         }
         if let Some(gains) = gains {
-            let ((old_mean, old_sd), (new_mean, new_sd)) = (gains.given(old), gains.given(&new));
+            let ((old_mean, old_sd), (new_mean, new_sd)) = (gains.given(old, ridge), gains.given(&new, ridge));
             let mut standard = (gains.basis.tr_mul(&old.gains) - old_mean).component_div(&old_sd);
             if let Target::Gains = self.target {
                 let (before, kept) = (standard.norm_squared(), (1.0 - step * step).sqrt());
@@ -125,7 +137,7 @@ pub(super) struct GainLaw {
 
 impl GainLaw {
     /// Takes its shape from the `survey` at `reference`, and its centre from the `draws`.
-    pub fn new(survey: &Survey, reference: &Shared, draws: &[Shared]) -> Self {
+    pub fn new(survey: &Survey, ridge: Option<Ridge<'_>>, reference: &Shared, draws: &[Shared]) -> Self {
         let gains = Vec::from_iter((0..reference.gains.len()).map(Coordinate::Gain));
         let drivers =
             (0..reference.laws.len()).map(Axis::Mean).chain(Knob::ALL[..KNOBS].iter().copied().map(Axis::Knob));
@@ -144,7 +156,7 @@ impl GainLaw {
         };
         let (mut shortfall, mut weights) = (DVector::zeros(gains), DVector::zeros(gains));
         for draw in draws {
-            let (mean, sd) = law.given(draw);
+            let (mean, sd) = law.given(draw, ridge);
             shortfall += law.basis.tr_mul(&draw.gains) - mean;
             weights += sd.component_mul(&sd);
         }
@@ -153,16 +165,18 @@ impl GainLaw {
     }
 
     /// How far the laws' means and the knobs are from the reference.
-    fn drivers(&self, shared: &Shared) -> DVector<f64> {
+    fn drivers(&self, shared: &Shared, ridge: Option<Ridge<'_>>) -> DVector<f64> {
         let means = shared.laws.iter().zip(&self.reference.laws).map(|(law, usual)| law.ln_mean - usual.ln_mean);
-        DVector::from_iterator(self.coupling.ncols(), means.chain(shared.drifts(&self.reference)))
+        let mut drivers = Vec::from_iter(means.chain(shared.drifts(&self.reference)));
+        ridge.inspect(|ridge| ridge.linearize(&mut drivers));
+        drivers.into()
     }
 
     /// The mean and sd along each eigenvector.
-    fn given(&self, shared: &Shared) -> (DVector<f64>, DVector<f64>) {
+    fn given(&self, shared: &Shared, ridge: Option<Ridge<'_>>) -> (DVector<f64>, DVector<f64>) {
         let prior_precision = Knob::FrameNoise.value(&shared.knobs).powi(-2);
         let variance = self.information.map(|information| (information + prior_precision).recip());
-        let slope = &self.intercept + &self.coupling * self.drivers(shared);
+        let slope = &self.intercept + &self.coupling * self.drivers(shared, ridge);
         (slope.component_mul(&variance), variance.map(f64::sqrt))
     }
 }
@@ -192,7 +206,7 @@ mod tests {
         let mut random = Seed(1).stream(Purpose::Population, 0, 0);
         for _ in 0..20 {
             let (new, log_factor) =
-                JointMove { target: Target::Gains, step: 0.7 }.propose(&old, Some(&law), &mut random);
+                JointMove { target: Target::Gains, step: 0.7 }.propose(&old, None, Some(&law), &mut random);
             assert!(new.gains != old.gains && (log_density(&new) - log_density(&old) + log_factor).abs() < 1e-9);
         }
     }

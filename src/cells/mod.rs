@@ -31,13 +31,13 @@ pub mod paper;
 pub(crate) mod population;
 pub(crate) mod priors;
 pub mod production;
+mod ridge;
 mod settle;
 mod shared;
 mod simulate;
 mod start;
 mod survey;
 mod sweep;
-mod trade;
 mod warm_up;
 
 pub use data::Cells;

@@ -7,6 +7,7 @@ use super::Pooling;
 use super::imaging::{Imaging, Knob};
 use super::joint::GainLaw;
 use super::newton::Picture;
+use super::ridge::Ridge;
 use super::shared::{Axis, Population, Shared};
 use super::survey::Survey;
 use super::sweep::CellMove::{DifferentialEvolution, Guided, GuidedStep, Stretch};
@@ -103,7 +104,8 @@ impl Sampler<'_> {
         };
         let mut states: Vec<_> = (0..self.populations.len().max(PICTURED_STATES)).into_par_iter().map(state).collect();
         let centre = &picture.centre;
-        self.gain_law = (model.gains() > 0).then(|| GainLaw::new(&survey, centre, std::slice::from_ref(centre)));
+        self.gain_law =
+            (model.gains() > 0).then(|| GainLaw::new(&survey, Ridge::of(model), centre, std::slice::from_ref(centre)));
         self.fit_law_move(&states);
         self.fit_imaging_moves(&states);
         states.truncate(self.populations.len());

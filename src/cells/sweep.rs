@@ -8,10 +8,10 @@ use super::imaging::Imaging;
 use super::joint::{GainLaw, JointMove};
 use super::kernels::{AcceptEach, AdoptAll, Globals, Tally, Which};
 use super::likelihood::{ScoreCounts, ScoreReadings};
-use super::model::{Model, Parameter};
+use super::model::Model;
 use super::population::{Law, Totals};
+use super::ridge::Ridge;
 use super::shared::{Population, Shared};
-use super::trade::Trade;
 use super::warm_up::WarmUp;
 use super::{CellsJob, Method, Pooling, start};
 use crate::backend::{Device, KernelId, Launch, Pass, Share, Swarm};
@@ -29,8 +29,6 @@ pub(super) enum CellMove {
     GuidedStep,
     DifferentialEvolution,
     Stretch,
-    /// Only for a model with an onset.
-    Trade,
 }
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -39,7 +37,6 @@ pub(super) struct Kernels {
     differential_evolution: KernelId,
     guided: KernelId,
     pub carry: KernelId,
-    pub trade: Option<KernelId>,
     pub score: KernelId,
     /// Takes the place of `score` once counts are sampled.
     score_given_counts: Option<KernelId>,
@@ -105,9 +102,6 @@ impl<'a> Sampler<'a> {
             differential_evolution: swarm.load(Propose(DifferentialEvolution, record)),
             guided: swarm.load(Propose(GuidedDraw(model.clone()), record)),
             carry: swarm.load(Propose(Carry(model.clone()), record)),
-            trade: model
-                .axis(Parameter::Onset)
-                .map(|onset| swarm.load(Propose(Trade { model: model.clone(), onset }, record))),
             score: match &model.imaging {
                 &Some(Imaging { peak, recording_variance, .. }) => {
                     swarm.load(ScoreReadings { model: model.clone(), peak, recording_variance, needs })
@@ -181,13 +175,13 @@ impl<'a> Sampler<'a> {
         let turn = self.sweeps % imaging_moves.len().max(1);
         for joint in law_move.iter_mut().chain(imaging_moves.get_mut(turn)) {
             let gain_law = self.gain_law.take();
-            let acceptance =
-                self.try_states(|walker, all, random| joint.propose(&all[walker].shared, gain_law.as_ref(), random))?;
+            let acceptance = self.try_states(|walker, all, random| {
+                joint.propose(&all[walker].shared, Ridge::of(model), gain_law.as_ref(), random)
+            })?;
             self.gain_law = gain_law;
             tune(joint, acceptance);
         }
         (self.law_move, self.imaging_moves) = (law_move, imaging_moves);
-        self.trade_onsets()?;
         self.move_cells(cell_move, false)
     }
 
@@ -216,7 +210,6 @@ impl<'a> Sampler<'a> {
             CellMove::DifferentialEvolution => {
                 (self.kernels.differential_evolution, 1.0, &[Half::First, Half::Second][..])
             }
-            CellMove::Trade => (self.kernels.trade.unwrap_or(self.kernels.guided), 1.0, &[Half::Both][..]),
             CellMove::Stretch => (self.kernels.stretch, 1.0, &[Half::First, Half::Second][..]),
         };
         halves.iter().map(|&half| (kernel.on(half).with(argument), half)).collect()

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::guide_fit::Observations;
 use super::imaging::Knob;
 use super::joint::{GainLaw, JointMove, Target};
-use super::model::Parameter;
+use super::ridge::Ridge;
 use super::shared::{Axis, Shared};
 use super::survey::Survey;
 use super::sweep::{CellMove, Sampler};
@@ -13,13 +13,12 @@ use super::{Method, Pooling};
 use crate::ensemble::{Draws, Run};
 use crate::error::Result;
 
-use CellMove::{DifferentialEvolution, Guided, GuidedStep, Stretch, Trade};
+use CellMove::{DifferentialEvolution, Guided, GuidedStep, Stretch};
 
 /// Guided draws mix fastest. The other moves reach what a guide misses.
 const TUNED_MOVES: &[CellMove] = &[Guided, Guided, Guided, DifferentialEvolution, Guided, Guided, Guided, Stretch];
 /// With more parameters or no population, a cell's law is further from normal.
 const CAUTIOUS_MOVES: &[CellMove] = &[Guided, GuidedStep, Guided, DifferentialEvolution, Guided, GuidedStep, Stretch];
-const ONSET_MOVES: &[CellMove] = &[Guided, Trade, GuidedStep, Guided, Trade, DifferentialEvolution];
 
 /// A window gathers at most one sweep in this many for the guides.
 pub(super) const LEAST_WINDOW: usize = 4;
@@ -71,11 +70,7 @@ impl Sampler<'_> {
     /// The cycle of cell moves after settling.
     pub fn tuned_moves(&self) -> &'static [CellMove] {
         let is_near_normal = self.model.parameters.len() <= 3 && self.model.options.pooling != Pooling::None;
-        match self.model.axis(Parameter::Onset) {
-            Some(_) => ONSET_MOVES,
-            None if is_near_normal => TUNED_MOVES,
-            None => CAUTIOUS_MOVES,
-        }
+        if is_near_normal { TUNED_MOVES } else { CAUTIOUS_MOVES }
     }
 
     /// Warms up with the counts summed out, which is quicker, then starts to sample them if the method does.
@@ -129,14 +124,17 @@ impl Sampler<'_> {
         axes.retain(|&axis| axis != Axis::Knob(Knob::FrameNoise));
         let step = self.law_move.as_ref().map_or(0.5, |joint| joint.step);
         if self.model.options.pooling != Pooling::None {
-            self.law_move = Some(JointMove { target: Target::fitted(axes, states), step });
+            self.law_move = Some(JointMove {
+                target: Target::fitted(axes, Ridge::of(self.model), states, self.populations.len()),
+                step,
+            });
         }
     }
 
     pub fn fit_imaging_moves(&mut self, states: &[Shared]) {
         let mut knobs = Axis::all(self.model);
         knobs.retain(|axis| matches!(axis, Axis::Knob(_)));
-        let knobs = (!knobs.is_empty()).then(|| Target::fitted(knobs, states));
+        let knobs = (!knobs.is_empty()).then(|| Target::fitted(knobs, None, states, self.populations.len()));
         let targets = knobs.into_iter().chain(self.gain_law.is_some().then_some(Target::Gains));
         let steps = self.imaging_moves.iter().map(|joint| joint.step).chain(std::iter::repeat(0.5));
         self.imaging_moves = targets.zip(steps).map(|(target, step)| JointMove { target, step }).collect();
@@ -146,7 +144,8 @@ impl Sampler<'_> {
     fn refit_imaging(&mut self, states: &[Shared]) {
         let shared = Shared::average(self.model, states.iter());
         let survey = Survey::take(&self.job.cells, self.model, &shared, &mut self.swarm);
-        self.gain_law = (self.model.gains() > 0).then(|| GainLaw::new(&survey, &shared, &states[states.len() / 3..]));
+        self.gain_law = (self.model.gains() > 0)
+            .then(|| GainLaw::new(&survey, Ridge::of(self.model), &shared, &states[states.len() / 3..]));
         self.fit_imaging_moves(states);
     }
 

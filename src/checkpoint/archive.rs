@@ -12,7 +12,7 @@ use crate::error::{Error, Place, Result};
 
 const SIGNATURE: [u8; 8] = *b"lagwalk\x01";
 /// Rises whenever anything that is [`Kept`] changes its fields.
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 const CHECKSUM_BYTES: u64 = 4;
 const BUFFER_BYTES: usize = 1 << 18;
 

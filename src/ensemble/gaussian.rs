@@ -6,6 +6,8 @@ use rand_distr::{ChiSquared, StandardNormal};
 
 use crate::math::random::Stream;
 
+const DEGREES_OF_FREEDOM: f64 = 8.0;
+
 /// A mean, and the lower Cholesky factor of a covariance.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Gaussian {
@@ -71,18 +73,37 @@ impl Gaussian {
     ///
     /// A `step` of 1 forgets the old point; a small one is a random walk.
     pub fn step_from(&self, point: &DVector<f64>, step: f64, random: &mut Stream) -> (DVector<f64>, f64) {
-        const DEGREES_OF_FREEDOM: f64 = 8.0;
         let old = self.standardize(point);
-        let freedom = DEGREES_OF_FREEDOM + old.len() as f64;
-        let chi_squared = random.sample(ChiSquared::new(freedom).expect("the degrees of freedom are positive"));
-        let scale = ((DEGREES_OF_FREEDOM + old.norm_squared()) / chi_squared).sqrt();
-        let new = old.map(|z| (1.0 - step * step).sqrt() * z + step * scale * random.sample::<f64, _>(StandardNormal));
-        let widening = (DEGREES_OF_FREEDOM + new.norm_squared()) / (DEGREES_OF_FREEDOM + old.norm_squared());
-        (&self.mean + &self.factor * new, freedom / 2.0 * widening.ln())
+        let noise = student_noise(old.len(), old.len(), old.norm_squared(), random);
+        let new = &self.mean + &self.factor * (old * (1.0 - step * step).sqrt() + noise * step);
+        let log_factor = self.ln_student_density(point) - self.ln_student_density(&new);
+        (new, log_factor)
+    }
+
+    /// A fresh draw from that Student law.
+    pub fn student_draw(&self, random: &mut Stream) -> DVector<f64> {
+        &self.mean + &self.factor * student_noise(self.mean.len(), 0, 0.0, random)
+    }
+
+    /// The log of its density, up to a constant that depends only on the dimension.
+    pub fn ln_student_density(&self, point: &DVector<f64>) -> f64 {
+        let reach = DEGREES_OF_FREEDOM + self.standardize(point).norm_squared();
+        -self.ln_volume() - (DEGREES_OF_FREEDOM + point.len() as f64) / 2.0 * reach.ln()
     }
 }
 
-pub(super) fn offsets_from(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
+/// More coordinates of a standard Student point, given the sum of the `squares` of some `known` ones.
+fn student_noise(dimensions: usize, known: usize, squares: f64, random: &mut Stream) -> DVector<f64> {
+    let chi_squared = ChiSquared::new(DEGREES_OF_FREEDOM + known as f64).expect("the degrees of freedom are positive");
+    let scale = ((DEGREES_OF_FREEDOM + squares) / random.sample(chi_squared)).sqrt();
+    DVector::from_fn(dimensions, |_, _| scale * random.sample::<f64, _>(StandardNormal))
+}
+
+pub(super) fn centred(points: &DMatrix<f64>) -> DMatrix<f64> {
+    offsets_from(points, &points.column_mean())
+}
+
+fn offsets_from(points: &DMatrix<f64>, centre: &DVector<f64>) -> DMatrix<f64> {
     let mut offsets = points.clone();
     for point in offsets.as_mut_slice().chunks_mut(centre.len()) {
         point.iter_mut().zip(centre.as_slice()).for_each(|(x, centre)| *x -= centre);

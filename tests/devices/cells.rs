@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use lagwalk::backend::Device;
 use lagwalk::cells::{
-    Cells, CellsFit, CellsJob, Likelihood, Method, Observation, Options, Prior, Simulated, Simulation, Variation,
+    Cells, CellsFit, CellsJob, Extra, Likelihood, Method, Observation, Options, Prior, Simulated, Simulation, Variation,
 };
 use lagwalk::diagnostics::mean_and_variance;
 use lagwalk::ensemble::Settings;
@@ -20,8 +20,9 @@ const METHODS: [Method; 2] = [Method::Marginal, Method::Gibbs];
 
 pub fn register(suite: &mut Suite) {
     let own = Reference::all("posteriors.json", fixture);
-    // Against an ESS of 8,500, these are five standard errors or more.
+    // Against an ESS of 4,000 or more, these are five standard errors or more.
     register_references(suite, &own, [0.15, 0.1]);
+    register_references(suite, &Reference::all("onset_posterior.json", fixture), [0.15, 0.1]);
     suite.with_shared_data(|suite| {
         let paper = Reference::all("paper_posteriors.json", |name| shared_data(&format!("cells/{name}")));
         // Against an ESS of 1,600 or more, 0.25 sd is over eight standard errors.
@@ -55,6 +56,8 @@ struct Reference {
     death_rate: PathBuf,
     until: f64,
     prior: String,
+    #[serde(default)]
+    hyperprior: Vec<String>,
     posterior: BTreeMap<String, Moments>,
 }
 
@@ -81,11 +84,12 @@ impl Reference {
         let window = TraceOptions { until: Some(self.until), ..TraceOptions::default() };
         let (traces, _) = read_traces(&Table::read(&self.traces).unwrap(), &window).unwrap();
         let death_rates = read_death_rates(&Table::read(&self.death_rate).unwrap(), traces.names()).unwrap();
-        CellsJob::new(
-            Cells::new(traces, Some(death_rates)).unwrap(),
-            options(Prior::from_str(&self.prior, false).unwrap(), method),
-        )
-        .unwrap()
+        let options = Options {
+            hyperprior: self.hyperprior.clone(),
+            onset: if self.posterior.contains_key("onset_mean") { Extra::Fit } else { Extra::default() },
+            ..options(Prior::from_str(&self.prior, false).unwrap(), method)
+        };
+        CellsJob::new(Cells::new(traces, Some(death_rates)).unwrap(), options).unwrap()
     }
 }
 

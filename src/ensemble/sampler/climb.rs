@@ -7,7 +7,7 @@ use nalgebra::DMatrix;
 
 use super::kernels::Rows;
 use super::walkers::{Snapshot, Walkers};
-use crate::ensemble::gaussian::offsets_from;
+use crate::ensemble::gaussian::centred;
 use crate::ensemble::moves::{draw_normals, lower_product};
 use crate::ensemble::{Gaussian, Run};
 use crate::error::Result;
@@ -106,8 +106,8 @@ impl Walkers<'_> {
             self.step_shape.solve_lower_triangular_unchecked(&vectors.select_columns(&ranked[..ranked.len() / 3]))
         };
         // Longer steps along a drift that most walkers share would draw the others along.
-        let moves = centred(directions(in_steps(&(&now.positions - &earlier.positions))));
-        let offsets = directions(centred(in_steps(&now.positions)));
+        let moves = centred(&directions(in_steps(&(&now.positions - &earlier.positions))));
+        let offsets = directions(centred(&in_steps(&now.positions)));
         // The old shape counts for this many walkers per dimension, which keeps noise from building up in it.
         let inertia = (dimensions as f64 / 9.0).max(2.0);
         let lesson = &moves * moves.transpose()
@@ -129,10 +129,6 @@ impl Walkers<'_> {
 fn directions(mut vectors: DMatrix<f64>) -> DMatrix<f64> {
     vectors.column_iter_mut().for_each(|mut vector| _ = vector.try_normalize_mut(0.0));
     vectors
-}
-
-fn centred(vectors: DMatrix<f64>) -> DMatrix<f64> {
-    offsets_from(&vectors, &vectors.column_mean())
 }
 
 fn highest(log_densities: &[f64]) -> f64 {
