@@ -21,7 +21,7 @@ pub struct Cluster {
     pub law: Gaussian,
 }
 
-/// At most `most` clusters of `points`, a column each, which are of order 1.
+/// At most `most` clusters of `points`, a column each, which spread by at least about 1.
 ///
 /// Splits start along the axes of `labelled`: the same points in the model's own coordinates, which mean something.
 pub fn find_clusters(points: &DMatrix<f64>, labelled: &DMatrix<f64>, most: usize) -> Vec<Cluster> {
@@ -32,8 +32,10 @@ pub fn find_clusters(points: &DMatrix<f64>, labelled: &DMatrix<f64>, most: usize
     for Cluster { members, law } in &mut clusters {
         // A law fitted to few points is too narrow for new ones.
         law.factor *= (1.0 + (points.nrows() + 2) as f64 / members.len() as f64).sqrt();
-        law.factor
-            .set_diagonal(&law.factor.diagonal().zip_map(&law.mean, |sd, mean| sd.max(THINNEST * (1.0 + mean.abs()))));
+        for axis in 0..points.nrows() {
+            let extent = 1.0 + law.mean[axis].abs() + law.factor.row(axis).norm();
+            law.factor[(axis, axis)] = law.factor[(axis, axis)].max(THINNEST * extent);
+        }
     }
     clusters
 }

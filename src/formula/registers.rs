@@ -36,12 +36,6 @@ impl Tape {
     pub fn registers<R: Real>(&self, like: R) -> Registers<'_, R> {
         Registers::new(self, like, |_| like)
     }
-
-    /// Room to run on batches.
-    #[inline(always)]
-    pub fn batch_registers<R: Real>(&self, like: R) -> Registers<'_, R, true> {
-        Registers::new(self, like, |_| like)
-    }
 }
 
 impl<'t, R: Real, const BATCHED: bool> Registers<'t, R, BATCHED> {

@@ -6,6 +6,7 @@ use nalgebra::DMatrix;
 
 use super::graph::{Id, Item, Node};
 use super::operations::Op;
+use super::registers::Registers;
 use crate::math::Real;
 
 /// Where a step finds a value.
@@ -118,7 +119,7 @@ impl Tape {
 
     /// The outputs at `points`, a column each.
     pub fn evaluate(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
-        let (registers, outputs) = (self.batch_registers(0.0), self.outputs.len());
+        let (registers, outputs) = (Registers::<_, true>::new(self, 0.0, |_| 0.0), self.outputs.len());
         let mut results = Vec::with_capacity(outputs * points.ncols());
         for first in (0..points.ncols()).step_by(f64::BATCH) {
             let length = f64::BATCH.min(points.ncols() - first);

@@ -62,7 +62,7 @@ impl Bench {
         let record = Record { dimensions, scores: 0 };
         let (rows, table) =
             (record.rows() + Independent::work_rows(dimensions), independent(Profile::Kde, record).entries());
-        let shape = Shape { layout: Layout::new(4, walkers), rows, globals: 0, table, sums: 0 };
+        let shape = Shape { layout: Layout::new(4, walkers), rows, globals: 1, table, sums: 0 };
         let mut bench = Self { swarm: Swarm::new(device, shape, [[]].into_iter().collect(), Seed(1)).unwrap(), record };
         bench.place(&normal_points(dimensions, walkers, 1));
         bench
@@ -139,7 +139,13 @@ impl Bench {
 }
 
 fn independent(profile: Profile, record: Record) -> Independent {
-    Independent { profile, dimensions: record.dimensions, first_entry: 0, first_work_row: record.rows() }
+    Independent {
+        profile,
+        dimensions: record.dimensions,
+        first_entry: 0,
+        offset_global: 0,
+        first_work_row: record.rows(),
+    }
 }
 
 fn equivariance_holds_where_it_is_claimed(device: &Device) {

@@ -46,6 +46,8 @@ pub struct Independent {
     pub dimensions: usize,
     /// Where its [`Self::entries`] start in the table.
     pub first_entry: usize,
+    /// The global that says how much further on the walker's own density lies. It must be the same within a tile.
+    pub offset_global: usize,
     /// Where its [`Self::work_rows`] start in the record.
     pub first_work_row: usize,
 }
@@ -135,11 +137,18 @@ impl Independent {
         (self.dimensions / 8).max(1) * 8
     }
 
+    /// The entry that starts the walker's density, and the number of clusters, which is its value.
+    #[inline(always)]
+    fn locate<W: Walker>(self, walker: &W) -> (Index<W>, W::Real) {
+        let first_entry = walker.global(self.offset_global).to_index() + self.first_entry;
+        (first_entry, walker.table(first_entry))
+    }
+
     /// Folds `step` over the clusters, given each one's first entry.
     #[inline(always)]
     fn over_clusters<R: Real, const N: usize>(
         self,
-        count: R,
+        (first_entry, count): (R::Index, R),
         start: [R; N],
         mut step: impl FnMut(R::Index, [R; N]) -> [R; N],
     ) -> [R; N] {
@@ -147,7 +156,7 @@ impl Independent {
             count.to_index(),
             start,
             #[inline(always)]
-            |cluster, state| step(cluster * self.cluster_entries() + (self.first_entry + 1), state),
+            |cluster, state| step(cluster * self.cluster_entries() + first_entry + 1, state),
         )
     }
 
@@ -190,7 +199,7 @@ impl Independent {
     fn log_density<W: Walker>(self, walker: &mut W, first_row: Index<W>) -> W::Real {
         let mut standard = vec![walker.constant(0.0); self.dimensions];
         let [peak, scaled_sum] = self.over_clusters(
-            walker.table(self.first_entry),
+            self.locate(walker),
             [walker.constant(LN_ZERO), walker.constant(0.0)],
             #[inline(always)]
             |cluster, so_far| {
@@ -262,7 +271,7 @@ impl Move for Independent {
         self.draw_standard(walker);
         // Each cluster overwrites the proposal if the pick reaches it, so the last one reached stands.
         self.over_clusters(
-            walker.table(self.first_entry),
+            self.locate(walker),
             [],
             #[inline(always)]
             |cluster, []| {

@@ -12,7 +12,7 @@ use crate::backend::{Device, Pass, Swarm};
 use crate::checkpoint::{Archive, Kept};
 use crate::ensemble::{Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Posterior, Run, Settings, Verdict};
 use crate::error::{Error, Result};
-use crate::kernel::Layout;
+use crate::kernel::{Layout, TILE};
 
 const USUAL_WALKERS: usize = 1024;
 /// Warm-up takes about as many steps with fewer walkers. So a CPU uses this many for a costly
@@ -78,7 +78,9 @@ impl Target {
         let is_costly = self.needs.operations >= COSTLY_OPERATIONS && !device.is_hardware_gpu();
         let suitable = if is_costly || rungs > 1 { FRUGAL_WALKERS } else { USUAL_WALKERS };
         // The other half of an ensemble must span every direction.
-        let layout = settings.layout(2 * ENSEMBLES * (dimensions + 1).max(4), suitable)?;
+        let walkers = settings.layout(2 * ENSEMBLES * (dimensions + 1).max(4), suitable)?.walkers();
+        // Each rung has fitted densities of its own, so no tile may span two.
+        let layout = Layout::new(ENSEMBLES, if rungs > 1 { walkers.next_multiple_of(2 * TILE) } else { walkers });
         let fault = if !(1..=MAX_DIMENSIONS).contains(&dimensions) {
             format!("a model needs from 1 to {MAX_DIMENSIONS} parameters, not {dimensions}")
         } else if !(1..=MAX_TEMPERATURES).contains(&rungs) {

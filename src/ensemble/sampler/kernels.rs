@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use nalgebra::DMatrix;
+
 use super::{Density, DensityRows};
 use crate::backend::Swarm;
 use crate::ensemble::moves::{Independent, Profile, lower_product};
@@ -23,7 +25,9 @@ pub(super) mod global {
     pub const HOTTER_BETA: usize = 1;
     pub const COLDER_BETA: usize = 2;
     pub const SEAT: usize = 3;
-    pub const COUNT: usize = 4;
+    /// How far the fitted densities of the walker's rung lie past those of the coldest.
+    pub const DENSITY_OFFSET: usize = 4;
+    pub const COUNT: usize = 5;
 }
 
 /// Where things sit in a walker's record and in the table, which starts with the frame's mean and factor.
@@ -66,27 +70,35 @@ impl Rows {
         self.dimensions * (self.dimensions + 1)
     }
 
-    pub fn independent(self, profile: Profile) -> Independent {
-        let Self { dimensions } = self;
-        let first_entry = match profile {
-            Profile::Student => self.step_shape() + dimensions * dimensions,
-            Profile::Kde => {
-                self.independent(Profile::Student).first_entry + self.independent(Profile::Student).entries()
-            }
-        };
-        Independent { profile, dimensions, first_entry, first_work_row: self.point() }
+    /// A fitted density of one `rung`.
+    pub fn independent(self, profile: Profile, rung: usize) -> Independent {
+        let earlier = if profile == Profile::Kde { self.unplaced(Profile::Student).entries() } else { 0 };
+        Independent { first_entry: self.table_entries(rung) + earlier, ..self.unplaced(profile) }
+    }
+
+    fn unplaced(self, profile: Profile) -> Independent {
+        let (dimensions, offset_global) = (self.dimensions, global::DENSITY_OFFSET);
+        Independent { profile, dimensions, first_entry: 0, offset_global, first_work_row: self.point() }
     }
 
     /// Writes the frame at the start of the table.
     pub fn send_frame(self, swarm: &mut Swarm, Gaussian { mean, factor }: &Gaussian) {
-        let entries = swarm.tables_mut().iter_mut();
-        entries.zip(mean.iter().chain(&factor.transpose())).for_each(|(entry, &value)| *entry = to_finite_f32(value));
+        write_entries(swarm.tables_mut(), mean.iter().chain(&factor.transpose()));
     }
 
-    pub fn table_entries(self) -> usize {
-        let last = self.independent(Profile::Kde);
-        last.first_entry + last.entries()
+    pub fn send_step_shape(self, swarm: &mut Swarm, factor: &DMatrix<f64>) {
+        write_entries(&mut swarm.tables_mut()[self.step_shape()..], factor.transpose().iter());
     }
+
+    /// The size of the table for this many `rungs`.
+    pub fn table_entries(self, rungs: usize) -> usize {
+        let per_rung = self.unplaced(Profile::Student).entries() + self.unplaced(Profile::Kde).entries();
+        self.step_shape() + self.dimensions * self.dimensions + rungs * per_rung
+    }
+}
+
+fn write_entries<'a>(entries: &mut [f32], values: impl Iterator<Item = &'a f64>) {
+    entries.iter_mut().zip(values).for_each(|(entry, &value)| *entry = to_finite_f32(value));
 }
 
 /// Takes the proposal out of the frame.

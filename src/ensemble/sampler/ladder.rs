@@ -47,18 +47,21 @@ impl Ladder {
     }
 
     /// Moves the inner rungs so that all neighbours swap equally often (Syed et al. 2022).
-    pub fn adapt(&mut self) {
+    ///
+    /// Returns the old rung that each is now nearest to.
+    pub fn adapt(&mut self) -> Vec<usize> {
         /// Stands in for zero on a log scale, as a share of the last rung above it.
         const HOTTEST: f64 = 0.01;
         // Unlike the rejection rate, this keeps growing with the gap when nearly all swaps fail.
         let barriers: Vec<f64> = self.swap_rates().iter().map(|rate| 1e-3 - (0.01 + 0.99 * rate).ln()).collect();
         let (old, spacing) = (self.betas.clone(), barriers.iter().sum::<f64>() / barriers.len() as f64);
-        let (mut rung, mut passed) = (0, 0.0);
+        let (mut rung, mut passed, mut nearest) = (0, 0.0, Vec::from_iter(0..old.len()));
         for inner in 1..barriers.len() {
             while passed + barriers[rung] < inner as f64 * spacing {
                 (passed, rung) = (passed + barriers[rung], rung + 1);
             }
             let along = (inner as f64 * spacing - passed) / barriers[rung];
+            nearest[inner] = rung + usize::from(along > 0.5);
             self.betas[inner] = match old[rung + 1] {
                 0.0 if barriers[rung] < 1.0 => old[rung] * (1.0 - along).max(HOTTEST),
                 next => old[rung] * (next / old[rung]).max(if next == 0.0 { HOTTEST } else { 0.0 }).powf(along),
@@ -67,6 +70,7 @@ impl Ladder {
         // Kernels get β in f32, and the evidence must use the same values.
         self.betas.iter_mut().for_each(|beta| *beta = f64::from(*beta as f32));
         self.forget();
+        nearest
     }
 
     pub fn forget(&mut self) {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::kernels::{Emit, FINITE_LIMIT, Judge, LeaveFrame, Rows, global};
 use super::start::TOLERATED_NOISE;
-use super::walkers::{BATCH_OPERATIONS, BATCH_VALUES, Snapshot, snapshot};
+use super::walkers::{BATCH_OPERATIONS, BATCH_VALUES, Snapshot, ranked, snapshot};
 use super::{MAX_DIMENSIONS, Mix, MoveKind, Target};
 use crate::backend::{Device, KernelId, Launch, Swarm};
 use crate::diagnostics::mean_and_variance;
@@ -256,8 +256,7 @@ impl ManualEnsemble {
 
     /// Refits the frame if it no longer suits the walkers, less the worst, which may be stranded far out.
     fn follow_walkers(&mut self) {
-        let mut ranked = Vec::from_iter(0..self.accepted.len());
-        ranked.sort_unstable_by(|&one, &other| self.log_densities[other].total_cmp(&self.log_densities[one]));
+        let mut ranked = ranked(&self.log_densities);
         ranked.truncate((ranked.len() * 3 / 4).max(self.rows.dimensions + 8));
         let inner = Gaussian::fit(&self.frame.standardize_all(&self.positions.select_columns(&ranked)));
         if inner.mean.amax() > FRAME_SLACK || inner.factor.diagonal().map(f64::ln).amax() > FRAME_SLACK.ln() {

@@ -34,6 +34,11 @@ impl MoveKind {
     pub const ALL: [Self; 7] =
         [Self::Stretch, Self::Walk, Self::De, Self::Side, Self::Snooker, Self::Kde, Self::Student];
 
+    /// The moves that warm-up chooses from. Walkers still stand near their own kernels of the KDE, which would flatter it.
+    pub(super) fn candidates() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|&kind| kind != Self::Kde)
+    }
+
     /// Loads the kernel that makes its proposals.
     pub(super) fn load(self, swarm: &mut Swarm, rows: Rows) -> KernelId {
         let record = rows.record();
@@ -43,8 +48,8 @@ impl MoveKind {
             Self::De => swarm.load(Propose(DifferentialEvolution, record)),
             Self::Side => swarm.load(Propose(Side, record)),
             Self::Snooker => swarm.load(Propose(Snooker, record)),
-            Self::Kde => swarm.load(Propose(rows.independent(Profile::Kde), record)),
-            Self::Student => swarm.load(Propose(rows.independent(Profile::Student), record)),
+            Self::Kde => swarm.load(Propose(rows.independent(Profile::Kde, 0), record)),
+            Self::Student => swarm.load(Propose(rows.independent(Profile::Student, 0), record)),
         }
     }
 

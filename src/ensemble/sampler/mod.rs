@@ -12,6 +12,7 @@ mod manual;
 mod mix;
 mod modes;
 mod own_code;
+mod refit;
 mod start;
 mod target;
 mod walkers;

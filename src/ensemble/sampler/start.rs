@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::MoveKind::De;
 use super::kernels::FINITE_LIMIT;
-use super::walkers::{Snapshot, Walkers};
+use super::walkers::{Snapshot, Walkers, ranked};
 use crate::ensemble::Gaussian;
 use crate::error::{Error, Result};
 use crate::math::random::{Purpose, Seed};
@@ -74,9 +74,7 @@ impl Walkers<'_> {
 
     /// The cold walkers, from the highest density down.
     pub fn ranked(&self, now: &Snapshot) -> Vec<usize> {
-        let mut ranked: Vec<usize> = (0..self.layout.walkers()).collect();
-        ranked.sort_unstable_by(|&one, &other| now.log_densities[other].total_cmp(&now.log_densities[one]));
-        ranked
+        ranked(&now.log_densities[..self.layout.walkers()])
     }
 
     /// Moves each cold walker that is hopelessly low onto another, of its own ensemble if it can.

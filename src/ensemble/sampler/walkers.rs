@@ -36,6 +36,20 @@ pub(super) struct Snapshot {
     pub log_densities: Vec<f64>,
 }
 
+impl Snapshot {
+    /// A walker's coordinate, or past the last one, its log density.
+    pub fn coordinate(&self, axis: usize, walker: usize) -> f64 {
+        if axis < self.positions.nrows() { self.positions[(axis, walker)] } else { self.log_densities[walker] }
+    }
+}
+
+/// Walkers, from the highest of their `log_densities` down.
+pub(super) fn ranked(log_densities: &[f64]) -> Vec<usize> {
+    let mut ranked = Vec::from_iter(0..log_densities.len());
+    ranked.sort_unstable_by(|&one, &other| log_densities[other].total_cmp(&log_densities[one]));
+    ranked
+}
+
 struct Kernels {
     moves: [KernelId; MoveKind::ALL.len()],
     climb: KernelId,
@@ -80,7 +94,7 @@ impl<'t> Walkers<'t> {
             layout: everyone,
             rows: rows.spare() + target.spare_rows,
             globals: global::COUNT,
-            table: rows.table_entries(),
+            table: rows.table_entries(rungs),
             sums,
         };
         let mut swarm = Swarm::new(device, shape, [target.data.iter().copied()].into_iter().collect(), seed)?;
@@ -98,8 +112,7 @@ impl<'t> Walkers<'t> {
             swap: swarm.load(Swap(record)),
         };
         if rows.dimensions <= FUSED_DIMENSIONS {
-            let brief = MoveKind::ALL.into_iter().filter(|&kind| kind != MoveKind::Kde);
-            let moves = brief.map(|kind| kernels.moves[kind as usize]);
+            let moves = MoveKind::candidates().map(|kind| kernels.moves[kind as usize]);
             swarm.fuse(moves.chain([kernels.climb, kernels.leave_frame, kernels.judge]).chain(kernels.score));
         }
         let mut walkers = Self {
@@ -136,6 +149,8 @@ impl<'t> Walkers<'t> {
             self.swarm.set_global(walker, global::HOTTER_BETA, beta(rung + 1));
             self.swarm.set_global(walker, global::COLDER_BETA, beta(rung.wrapping_sub(1)));
             self.swarm.set_global(walker, global::SEAT, (walker / 2) as f64);
+            let offset = self.rows.table_entries(rung) - self.rows.table_entries(0);
+            self.swarm.set_global(walker, global::DENSITY_OFFSET, offset as f64);
         }
     }
 
@@ -182,7 +197,7 @@ impl<'t> Walkers<'t> {
         let dimensions = self.rows.dimensions;
         let proposal = kind
             .profile()
-            .map_or(150 + 50 * dimensions, |profile| self.rows.independent(profile).operations(self.clusters.len()));
+            .map_or(150 + 50 * dimensions, |profile| self.rows.independent(profile, 0).operations(self.clusters.len()));
         let scoring = self.target.needs.operations * if self.exact_offset.is_some() { 16 } else { 1 };
         proposal + scoring + self.recording_cost()
     }
@@ -231,8 +246,7 @@ impl<'t> Walkers<'t> {
 
     /// Takes `steps` of [`Climb`], and then swaps.
     pub fn climb(&mut self, steps: usize) -> Result<Snapshot> {
-        let entries = self.swarm.tables_mut()[self.rows.step_shape()..].iter_mut();
-        entries.zip(&self.step_shape.transpose()).for_each(|(entry, &value)| *entry = to_finite_f32(value));
+        self.rows.send_step_shape(&mut self.swarm, &self.step_shape);
         for _ in 0..steps {
             self.queue_move(self.kernels.climb, 1.0, &[Half::Both])?;
         }

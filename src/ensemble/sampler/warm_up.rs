@@ -1,6 +1,5 @@
 //! Tunes the frame, the fitted densities, the step sizes, the ladder and the mix, then freezes them.
 
-use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::mix::Trial;
@@ -8,9 +7,8 @@ use super::walkers::{Snapshot, Walkers};
 use super::{Mix, MoveKind};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
-use crate::diagnostics::{Series, mean_and_variance};
-use crate::ensemble::moves::{Independent, Profile};
-use crate::ensemble::{Draws, Gaussian, Run, find_clusters, round_off};
+use crate::diagnostics::mean_and_variance;
+use crate::ensemble::{Draws, Run};
 use crate::error::Result;
 use crate::kernel::Layout;
 use crate::math::random::Seed;
@@ -18,7 +16,9 @@ use crate::math::random::Seed;
 const FIRST_WINDOW: usize = 16;
 const LAST_WINDOW: usize = 4096;
 /// A ladder takes this long a window to have been adapted a few times.
-const LEAST_TEMPERED_WINDOW: usize = 128;
+const LEAST_TEMPERED_WINDOW: usize = 64;
+/// Steps of a window that are kept for each hot rung.
+const HOT_DRAWS: usize = 32;
 /// Near the best rate for a random walk.
 const TARGET_ACCEPTANCE: f64 = 0.25;
 
@@ -64,8 +64,8 @@ pub(super) struct WarmUp<'t> {
     scouts: Option<Walkers<'t>>,
     stage: Stage,
     now: Snapshot,
-    /// The cold walkers' coordinates and log densities in the window under way.
-    window: Option<Draws>,
+    /// Each rung's coordinates and log densities in the window under way, if there is one.
+    window: Vec<Draws>,
 }
 
 impl Kept for WarmUp<'_> {
@@ -83,7 +83,7 @@ impl Kept for WarmUp<'_> {
 impl<'t> WarmUp<'t> {
     pub fn new(walkers: Walkers<'t>, device: &'t Device, seed: Seed) -> Self {
         let (tuned, now) = Default::default();
-        Self { walkers, tuned, device, seed, scouts: None, stage: Stage::Start, now, window: None }
+        Self { walkers, tuned, device, seed, scouts: None, stage: Stage::Start, now, window: Vec::new() }
     }
 
     /// Warms up with whichever moves do best, the descent being left to any `scouts`. The run then takes the user's
@@ -126,16 +126,15 @@ impl<'t> WarmUp<'t> {
         }
         // On their way in, walkers try values that overflow, which says nothing of the model.
         tuned.undefined_while_climbing = walkers.undefined_proposals()?;
-        let cold = now.positions.columns(0, walkers.layout.walkers()).into_owned();
-        walkers.refit(&cold, &Vec::from_iter(0..cold.ncols()), now)?;
+        walkers.refit(&walkers.clouds(now), now)?;
         Ok(Stage::Tuning(FIRST_WINDOW))
     }
 
     fn tune(&mut self, run: &mut Run<'_>, steps: usize) -> Result<Stage> {
         let is_tempered = self.walkers.ladder.is_tempered();
-        if self.window.is_none() {
-            // Hot rungs gain little from a density fitted to the cold one.
-            let least_local_share = if is_tempered { 0.7 } else { 0.0 };
+        if self.window.is_empty() {
+            // Hot rungs are further from normal than the cold one, on which the moves are tried.
+            let least_local_share = if is_tempered { 0.3 } else { 0.0 };
             self.tuned.mix = Mix::choose(&self.walkers.try_moves(run, &mut self.now)?, least_local_share);
         }
         let (draws, leaving) = (self.window(run, steps)?, Stage::Leaving(steps / if is_tempered { 2 } else { 4 }));
@@ -146,52 +145,64 @@ impl<'t> WarmUp<'t> {
         let switched = walkers.check_precision(now)?;
         let moved = walkers.rescue(now, run.settings.seed, usize::MAX / 2 + steps)?;
         tuned.rescued += moved;
-        if is_tempered {
-            walkers.ladder.adapt();
-            walkers.send_ladder();
-        }
-        let (points, owners) = walkers.late_points(&draws);
-        walkers.refit(&points, &owners, now)?;
+        let sources = walkers.adapt_ladder(now);
+        walkers.refit(&Vec::from_iter(sources.into_iter().map(|rung| walkers.late_cloud(&draws[rung]))), now)?;
         let is_long_enough = !is_tempered || steps >= LEAST_TEMPERED_WINDOW;
-        let time = draws.settled_time().filter(|_| is_long_enough && !switched && moved == 0);
+        let time = draws[0].settled_time().filter(|_| is_long_enough && !switched && moved == 0);
         tuned.autocorrelation_time = time.unwrap_or(0.0);
         Ok(if time.is_none() && steps < LAST_WINDOW { Stage::Tuning(2 * steps) } else { leaving })
     }
 
-    /// Takes what is left of a window of `steps`, and returns its draws.
-    fn window(&mut self, run: &mut Run<'_>, steps: usize) -> Result<Draws> {
-        self.window.get_or_insert_with(|| Draws::new(self.walkers.layout, self.walkers.rows.dimensions + 1));
+    /// Takes what is left of a window of `steps`, and returns the draws of each rung.
+    fn window(&mut self, run: &mut Run<'_>, steps: usize) -> Result<Vec<Draws>> {
+        let layout = self.walkers.layout;
+        if self.window.is_empty() {
+            let cold = Draws::new(layout, self.walkers.rows.dimensions + 1);
+            self.window = vec![cold.clone().thinned(steps.div_ceil(HOT_DRAWS), 0); self.walkers.ladder.betas().len()];
+            self.window[0] = cold;
+        }
         loop {
             run.checkpoint(self)?;
-            let mut draws = self.window.take().expect("a window is under way");
-            if run.is_out_of_time() || draws.steps() == steps {
-                return Ok(draws);
+            let taken = self.window[0].steps();
+            if run.is_out_of_time() || taken == steps {
+                return Ok(std::mem::take(&mut self.window));
             }
-            let batch = draws.steps()..steps.min(draws.steps() + self.walkers.batch_steps(1));
+            let batch = taken..steps.min(taken + self.walkers.batch_steps(1));
             for snapshot in self.walkers.advance(&self.tuned.mix, batch.clone(), 1)? {
-                draws.push(|axis, walker| coordinate(&snapshot, axis, walker));
-                if 4 * draws.steps() > steps {
+                for (rung, draws) in self.window.iter_mut().enumerate() {
+                    draws.push(|axis, walker| snapshot.coordinate(axis, rung * layout.walkers() + walker));
+                }
+                if 4 * self.window[0].steps() > steps {
                     self.walkers.ladder.observe(&snapshot.tilts);
                 }
                 self.now = snapshot;
             }
             run.warmed_up_for(batch.len());
-            self.window = Some(draws);
         }
     }
 }
 
 impl Walkers<'_> {
+    /// Spaces the rungs anew, and gives each the positions of the nearest old one. Returns which those are.
+    ///
+    /// Walkers that kept their rung would take long to cross a barrier that its new temperature puts them behind.
+    fn adapt_ladder(&mut self, now: &mut Snapshot) -> Vec<usize> {
+        let (sources, walkers) = (self.ladder.adapt(), self.layout.walkers());
+        self.send_ladder();
+        let columns = sources.iter().flat_map(|rung| rung * walkers..(rung + 1) * walkers);
+        now.positions = now.positions.select_columns(&Vec::from_iter(columns));
+        sources
+    }
+
     /// Takes a step of each move, and measures it. A local move that is seldom accepted shrinks and tries again.
     fn try_moves(&mut self, run: &mut Run<'_>, now: &mut Snapshot) -> Result<Vec<Trial>> {
         const MOST_TRIES: usize = 4;
         let walkers = self.layout.walkers();
         let of_axis =
-            |snapshot: &Snapshot, axis| Vec::from_iter((0..walkers).map(|walker| coordinate(snapshot, axis, walker)));
+            |snapshot: &Snapshot, axis| Vec::from_iter((0..walkers).map(|walker| snapshot.coordinate(axis, walker)));
         let variances = Vec::from_iter((0..self.rows.dimensions).map(|axis| mean_and_variance(&of_axis(now, axis)).1));
         let mut trials = Vec::new();
-        // Walkers still stand near their own kernels of the KDE. That would flatter it.
-        for kind in MoveKind::ALL.into_iter().filter(|&kind| kind != MoveKind::Kde) {
+        for kind in MoveKind::candidates() {
             let mut jump = 0.0;
             for _ in 0..if run.is_out_of_time() { 0 } else { MOST_TRIES } {
                 let before = std::mem::replace(now, self.step(kind)?);
@@ -212,60 +223,4 @@ impl Walkers<'_> {
         }
         Ok(trials)
     }
-
-    /// Enough positions to fit a covariance to, from steps spread over the later half of a window, and whose each is.
-    ///
-    /// A curved posterior's far tails need clusters of their own, or no move would reach them. So
-    /// where one cluster wasn't enough, the positions of lowest density are added.
-    fn late_points(&self, draws: &Draws) -> (DMatrix<f64>, Vec<usize>) {
-        const TAIL_SHARE: usize = 4;
-        let (series, walkers, dimensions) = (draws.series(), self.layout.walkers(), self.rows.dimensions);
-        let kept = series[0].draws();
-        // A long window may be held up by a mode of a few walkers, which needs more steps to make a cluster.
-        let wanted = (200 * dimensions).max(1024).div_ceil(walkers).max((draws.steps() / 16).min(16));
-        let steps = wanted.min(kept / 2 / draws_to_move_on(&series[..dimensions]));
-        let draw = |point: usize| kept - 1 - point / walkers * (kept / 2 / steps);
-        let mut chosen = Vec::from_iter((0..steps * walkers).map(|point| draw(point) * walkers + point % walkers));
-        if self.clusters.len() > 1 {
-            let log_densities = series[dimensions].values;
-            let is_new = |&at: &usize| log_densities[at] != log_densities[at - walkers];
-            let mut arrivals = Vec::from_iter((kept / 4 * walkers..kept * walkers).filter(is_new));
-            arrivals.sort_unstable_by(|&one, &other| log_densities[one].total_cmp(&log_densities[other]));
-            chosen.extend(arrivals.into_iter().take(chosen.len() / TAIL_SHARE));
-        }
-        let points = DMatrix::from_fn(dimensions, chosen.len(), |axis, point| series[axis].values[chosen[point]]);
-        (points, chosen.iter().map(|at| at % walkers).collect())
-    }
-
-    /// Fits the frame and the independent moves to the `positions` of some `owners`, in the old frame.
-    fn refit(&mut self, positions: &DMatrix<f64>, owners: &[usize], now: &mut Snapshot) -> Result<()> {
-        let (labelled, inner) = (self.frame.restore(positions), Gaussian::fit(positions));
-        let positions = inner.standardize_all(positions);
-        self.clusters = find_clusters(&positions, &labelled, Independent::most_clusters(self.rows.dimensions));
-        round_off(&mut self.clusters, &positions, owners);
-        for profile in [Profile::Student, Profile::Kde] {
-            self.rows.independent(profile).fit(&positions, &self.clusters, self.swarm.tables_mut());
-        }
-        *now = self.reframe(now, &inner)?;
-        Ok(())
-    }
-}
-
-/// The draws in which walkers move by about an sd of the frame, up to half of them. Points that follow each other
-/// more closely would add little, and one walker's trail would pass for a cluster.
-fn draws_to_move_on(coordinates: &[Series<'_>]) -> usize {
-    let (walkers, draws) = (coordinates[0].walkers, coordinates[0].draws());
-    let has_moved_on = |&lag: &usize| {
-        let squared_moves = coordinates.iter().flat_map(|Series { values, .. }| {
-            let back = |lag: usize| &values[(draws - 1 - lag) * walkers..][..walkers];
-            back(0).iter().zip(back(lag)).map(|(new, old)| (new - old).powi(2).min(4.0))
-        });
-        squared_moves.sum::<f64>() > 0.6 * (walkers * coordinates.len()) as f64
-    };
-    (1..draws / 2).find(has_moved_on).unwrap_or(draws / 2)
-}
-
-/// A walker's coordinate, or past the last one, its log density.
-fn coordinate(snapshot: &Snapshot, axis: usize, walker: usize) -> f64 {
-    if axis < snapshot.positions.nrows() { snapshot.positions[(axis, walker)] } else { snapshot.log_densities[walker] }
 }
