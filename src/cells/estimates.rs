@@ -205,9 +205,12 @@ impl CellEstimates {
     /// All draws of one parameter of one cell.
     pub fn draws_of(&self, parameter: usize, cell: usize) -> Vec<f64> {
         let sweeps = self.sweeps.rows();
-        let mut values = Vec::with_capacity(self.draws());
-        for walker in 0..self.walkers.len() {
-            values.extend((0..sweeps).map(|sweep| f64::from(self.value(parameter, cell, walker, sweep))));
+        let mut values = vec![0.0; self.draws()];
+        // A cell's walkers lie together, and its sweeps far apart.
+        for sweep in 0..sweeps {
+            for walker in 0..self.walkers.len() {
+                values[walker * sweeps + sweep] = f64::from(self.value(parameter, cell, walker, sweep));
+            }
         }
         values
     }

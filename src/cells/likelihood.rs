@@ -97,6 +97,8 @@ pub(super) struct ScoreCounts {
 }
 
 impl Kernel for ScoreCounts {
+    const IS_CHAINED: bool = true;
+
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         let (record, items) = (self.model.record(), Items::of(&self.model));
@@ -148,6 +150,8 @@ pub(super) struct ScoreReadings {
 }
 
 impl Kernel for ScoreReadings {
+    const IS_CHAINED: bool = true;
+
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         let (record, items, globals) = (self.model.record(), Items::of(&self.model), Globals::of(&self.model));

@@ -8,7 +8,7 @@ use fearless_simd::{f32x16, i32x16, mask32x16, u32x16};
 
 use crate::kernel::{Row, TILE};
 use crate::math::special::{ln_near_one, polynomial};
-use crate::math::{LARGEST_BATCH, Real, Word, fold_while};
+use crate::math::{LARGEST_BATCH, Real, Word, fold, fold_while};
 
 /// One f32 for each walker of a tile.
 #[derive(Clone, Copy)]
@@ -41,6 +41,12 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     pub fn any(mask: mask32x16<S>) -> bool {
         mask.any_true()
+    }
+
+    /// Stands in for the side of a branch on `mask` that no lane takes.
+    #[inline(always)]
+    pub(super) fn unused(mask: mask32x16<S>) -> Self {
+        Self::splat(mask.token(), 0.0)
     }
 
     #[inline(always)]
@@ -198,7 +204,7 @@ impl<S: Simd> Real for Lanes<S> {
 
     #[inline(always)]
     fn branch(mask: Self::Mask, if_true: impl FnOnce() -> Self, if_false: impl FnOnce() -> Self) -> Self {
-        let unused = Self::splat(mask.token(), 0.0);
+        let unused = Self::unused(mask);
         let if_true = if mask.any_true() { if_true() } else { unused };
         let if_false = if mask.any_false() { if_false() } else { unused };
         Self::select(mask, if_true, if_false)
@@ -208,13 +214,9 @@ impl<S: Simd> Real for Lanes<S> {
     fn fold<const N: usize>(
         count: usize,
         start: [Self; N],
-        mut body: impl FnMut(usize, [Self; N]) -> [Self; N],
+        body: impl FnMut(usize, [Self; N]) -> [Self; N],
     ) -> [Self; N] {
-        let mut state = start;
-        for index in 0..count {
-            state = body(index, state);
-        }
-        state
+        fold(count, start, body)
     }
 
     #[inline(always)]

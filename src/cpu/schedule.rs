@@ -43,10 +43,11 @@ impl Cpu {
             let (moving, other_half) = split(records, phase[0].half);
             let first_tile = phase[0].half.range().start * shape.layout.half_tiles();
             let parts = &mut parts[first_tile * sums..];
-            let run_tile = |(tile, (record, sums)): (usize, (&mut [Row], &mut [Row]))| {
-                let tile = first_tile + tile;
+            let at_once = 1 + usize::from(phase.iter().any(|launch| kernels[launch.kernel].takes_twins(self.level)));
+            let run_tiles = |(task, (records, parts)): (usize, (&mut [Row], &mut [Row]))| {
                 for launch in phase {
-                    let view = Tile {
+                    let own = records.chunks_mut(shape.rows).zip(parts.chunks_mut(sums));
+                    let mut views = (first_tile + task * at_once..).zip(own).map(|(tile, (record, sums))| Tile {
                         launch,
                         block: data.first_block() + block,
                         seating: &self.seatings[tile],
@@ -56,16 +57,21 @@ impl Cpu {
                         globals: &globals[tile * shape.globals..][..shape.globals],
                         table: &tables[block * shape.table..][..shape.table],
                         data: data.of(block..block + 1),
-                    };
-                    kernels[launch.kernel].run_tile(self.level, view);
+                    });
+                    let first = views.next().expect("a task has a tile");
+                    match views.next() {
+                        Some(second) => kernels[launch.kernel].run_tiles(self.level, [first, second]),
+                        None => kernels[launch.kernel].run_tile(self.level, first),
+                    }
                 }
             };
+            let (rows, sums) = (at_once * shape.rows, at_once * sums);
             if data.groups() >= ENOUGH_GROUPS {
-                moving.chunks_mut(shape.rows).zip(parts.chunks_mut(sums)).enumerate().for_each(run_tile);
+                moving.chunks_mut(rows).zip(parts.chunks_mut(sums)).enumerate().for_each(run_tiles);
             } else {
                 let operations: usize = phase.iter().map(|launch| launch.needs.operations).sum();
-                let tiles = moving.par_chunks_mut(shape.rows).zip(parts.par_chunks_mut(sums)).enumerate();
-                tiles.with_min_len(TASK_OPERATIONS.div_ceil(operations)).for_each(run_tile);
+                let tasks = moving.par_chunks_mut(rows).zip(parts.par_chunks_mut(sums)).enumerate();
+                tasks.with_min_len(TASK_OPERATIONS.div_ceil(at_once * operations)).for_each(run_tiles);
             }
         };
 

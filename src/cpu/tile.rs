@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, u32x16};
 
 use super::lanes::{Lanes, Words};
+use super::twin::Twin;
 use crate::kernel::{Kernel, Layout, Planned, Row, TILE, Walker, compensated_sum};
 use crate::math::random::uniforms;
 use crate::math::{Real, Word};
@@ -42,13 +43,28 @@ pub struct Tile<'a> {
 
 /// Work on SIMD lanes. Every [`Kernel`] is such, and so is work that has no shader.
 pub trait LaneKernel: Send + Sync + 'static {
+    /// Whether it has [`Self::run_twin_lanes`].
+    const TAKES_TWINS: bool = false;
+
     /// Does the work. Must be `#[inline(always)]`.
     fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>);
+
+    /// The same for two tiles.
+    fn run_twin_lanes<S: Simd>(&self, _: &mut Twin<TileWalker<'_, S>>) {
+        unreachable!("this kernel takes one tile at a time");
+    }
 }
 
 impl<K: Kernel> LaneKernel for K {
+    const TAKES_TWINS: bool = K::IS_CHAINED;
+
     #[inline(always)]
     fn run_lanes<S: Simd>(&self, walker: &mut TileWalker<'_, S>) {
+        self.run(walker);
+    }
+
+    #[inline(always)]
+    fn run_twin_lanes<S: Simd>(&self, walker: &mut Twin<TileWalker<'_, S>>) {
         self.run(walker);
     }
 }
@@ -57,6 +73,16 @@ impl<K: Kernel> LaneKernel for K {
 pub trait TileKernel: Send + Sync + 'static {
     /// Does the work with the instructions that `level` allows.
     fn run_tile(&self, level: Level, tile: Tile<'_>);
+
+    /// Whether [`Self::run_tiles`] is quicker than a tile at a time.
+    fn takes_twins(&self, _: Level) -> bool {
+        false
+    }
+
+    /// Does the work for two tiles of one block.
+    fn run_tiles(&self, level: Level, tiles: [Tile<'_>; 2]) {
+        tiles.into_iter().for_each(|tile| self.run_tile(level, tile));
+    }
 }
 
 impl<K: LaneKernel> TileKernel for K {
@@ -71,6 +97,27 @@ impl<K: LaneKernel> TileKernel for K {
             }
             Level::Avx2(simd) => run_with(simd, self, tile),
             _ => run_with(level.as_sse2().expect("all of x86-64 has SSE2"), self, tile),
+        }
+    }
+
+    // In narrower registers, one tile is several chains already.
+    #[cfg(target_arch = "x86_64")]
+    fn takes_twins(&self, level: Level) -> bool {
+        K::TAKES_TWINS && matches!(level, Level::Avx512(_))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn run_tiles(&self, level: Level, [one, other]: [Tile<'_>; 2]) {
+        if K::TAKES_TWINS
+            && let Level::Avx512(simd) = level
+        {
+            simd.vectorize(
+                #[inline(always)]
+                || self.run_twin_lanes(&mut Twin(TileWalker { simd, tile: one }, TileWalker { simd, tile: other })),
+            );
+        } else {
+            self.run_tile(level, one);
+            self.run_tile(level, other);
         }
     }
 

@@ -83,6 +83,9 @@ pub trait Walker {
 
 /// Work for one walker in one block, written once for both back ends.
 pub trait Kernel: Send + Sync + 'static {
+    /// Whether its steps mostly wait for each other. The CPU may then run two tiles at once, for a longer build.
+    const IS_CHAINED: bool = false;
+
     /// Does the work. Must be `#[inline(always)]`, as all [formulas](crate::math) are.
     fn run<W: Walker>(&self, walker: &mut W);
 

@@ -16,5 +16,5 @@ pub mod special;
 pub mod transition;
 
 pub use median::median;
-pub(crate) use real::fold_while;
 pub use real::{Array, LARGEST_BATCH, Real, Word, to_finite_f32};
+pub(crate) use real::{fold, fold_while};

@@ -207,6 +207,15 @@ impl<R: Real<Index = usize>> Array<R> for Vec<R> {
     }
 }
 
+/// [`Real::fold`] on lanes. The iterator's own might not be inlined.
+#[inline(always)]
+pub(crate) fn fold<State>(count: usize, mut state: State, mut body: impl FnMut(usize, State) -> State) -> State {
+    for index in 0..count {
+        state = body(index, state);
+    }
+    state
+}
+
 /// [`Real::fold_while`] on an evaluator that runs it, given whether a mask holds in `any` lane.
 #[inline(always)]
 pub(crate) fn fold_while<State, Mask>(

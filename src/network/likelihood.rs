@@ -78,6 +78,8 @@ impl Score {
 }
 
 impl Kernel for Score {
+    const IS_CHAINED: bool = true;
+
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         let (model, record) = (&*self.0, self.0.record());

@@ -12,10 +12,13 @@ const SEED: Seed = Seed(0x1234_5678_9abc_def0);
 
 pub fn register(suite: &mut Suite) {
     suite.on_both("back_ends::kernels_see_the_right_memory", |device| {
-        [8, 40, 1000].into_iter().for_each(|walkers| kernels_see_the_right_memory(device, walkers));
+        [8, 40, 1000].into_iter().for_each(|walkers| kernels_see_the_right_memory::<false>(device, walkers));
+    });
+    suite.on_cpu("back_ends::chained_kernels_see_the_same", |device| {
+        [8, 72, 1000].into_iter().for_each(|walkers| kernels_see_the_right_memory::<true>(device, walkers));
     });
     suite.on_gpu("back_ends::a_job_past_the_binding_limit_is_split", |device| {
-        kernels_see_the_right_memory(&with_binding_limit(device, 20_000), 40);
+        kernels_see_the_right_memory::<false>(&with_binding_limit(device, 20_000), 40);
     });
     suite.on_gpu("back_ends::a_job_that_cannot_be_split_is_refused", |device| {
         let refusal = Swarm::new(&with_binding_limit(device, 100), shape(40), [[]].into_iter().collect(), SEED).err();
@@ -43,9 +46,11 @@ fn shape(walkers: usize) -> Shape {
 }
 
 /// Writes what each accessor gives into a row of its own.
-struct Probe;
+struct Probe<const IS_CHAINED: bool>;
 
-impl Kernel for Probe {
+impl<const IS_CHAINED: bool> Kernel for Probe<IS_CHAINED> {
+    const IS_CHAINED: bool = IS_CHAINED;
+
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         let (first, seats) = walker.ensemble_seats();
@@ -73,9 +78,11 @@ impl Kernel for Add {
 }
 
 /// Sums its argument, and the table.
-struct Sum;
+struct Sum<const IS_CHAINED: bool>;
 
-impl Kernel for Sum {
+impl<const IS_CHAINED: bool> Kernel for Sum<IS_CHAINED> {
+    const IS_CHAINED: bool = IS_CHAINED;
+
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         walker.add_to_sum(0, walker.argument() * walker.global(1));
@@ -87,7 +94,7 @@ impl Kernel for Sum {
     }
 }
 
-fn kernels_see_the_right_memory(device: &Device, walkers: usize) {
+fn kernels_see_the_right_memory<const IS_CHAINED: bool>(device: &Device, walkers: usize) {
     let data = (0..BLOCKS).map(|block| [-1.0, block as f32].repeat(block % 4)).collect();
     let mut swarm = Swarm::new(device, shape(walkers), data, SEED).unwrap();
     let label = |block: usize, walker: usize| (block * walkers + walker) as f32;
@@ -97,7 +104,7 @@ fn kernels_see_the_right_memory(device: &Device, walkers: usize) {
     (0..walkers).for_each(|walker| swarm.set_global(walker, 1, walker as f64));
     swarm.tables_mut().iter_mut().enumerate().for_each(|(position, entry)| *entry = position as f32);
 
-    let (probe, sum) = (swarm.load(Probe), swarm.load(Sum));
+    let (probe, sum) = (swarm.load(Probe::<IS_CHAINED>), swarm.load(Sum::<IS_CHAINED>));
     let launches = [probe.on(Half::First), probe.on(Half::Second), sum.on(Half::Both), sum.on(Half::Both)];
     let sums = swarm.run(&[0, 1, 2, 3].map(|launch| launches[launch].with(launch as f64))).unwrap();
 
