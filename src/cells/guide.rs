@@ -184,9 +184,9 @@ impl<'a, R: Real> Conditional<'a, R> {
             *mean = *mean + if axis < onset { offset[axis].within(0.5) } else { offset[axis] };
         }
         self.expand(walker, onset, false);
-        for axis in onset..self.dimensions {
-            self.mean[axis] = unbent[axis];
-            self.factor[axis][..onset].fill(walker.constant(0.0));
+        self.mean[onset..].copy_from_slice(&unbent[onset..]);
+        for row in &mut self.factor[onset..self.dimensions] {
+            row[..onset].fill(walker.constant(0.0));
         }
     }
 

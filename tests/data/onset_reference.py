@@ -15,7 +15,7 @@ MEDIANS = {"birth": 35.0, "delay": 5.0, "shape": 7.0, "onset": 3.0}
 MEAN_LOG_SD, CV_MEDIAN, CV_LOG_SD = 0.4, 0.25, 0.4
 
 
-def population(name, cells):
+def population(name: str, cells: int) -> jax.Array:
     mean = numpyro.sample(f"{name}_mean", dist.LogNormal(np.log(MEDIANS[name]), MEAN_LOG_SD))
     cv = numpyro.sample(f"{name}_cv", dist.LogNormal(np.log(CV_MEDIAN), CV_LOG_SD))
     law = dist.Gamma(cv**-2, cv**-2 / mean)
@@ -27,7 +27,7 @@ def population(name, cells):
     return values
 
 
-def model(counts, death):
+def model(counts: np.ndarray, death: np.ndarray) -> None:
     birth, delay, shape, onset = (population(name, len(counts)) for name in MEDIANS)
     ages = jnp.maximum(jnp.arange(counts.shape[1]) - onset[:, None], 1e-9)
     exposure = jax.vmap(exposure_quadrature)(shape[:, None], (shape / delay)[:, None], ages)[:, 0]

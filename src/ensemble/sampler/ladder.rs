@@ -56,12 +56,12 @@ impl Ladder {
         let barriers: Vec<f64> = self.swap_rates().iter().map(|rate| 1e-3 - (0.01 + 0.99 * rate).ln()).collect();
         let (old, spacing) = (self.betas.clone(), barriers.iter().sum::<f64>() / barriers.len() as f64);
         let (mut rung, mut passed, mut nearest) = (0, 0.0, Vec::from_iter(0..old.len()));
-        for inner in 1..barriers.len() {
+        for (inner, nearest) in nearest[..barriers.len()].iter_mut().enumerate().skip(1) {
             while passed + barriers[rung] < inner as f64 * spacing {
                 (passed, rung) = (passed + barriers[rung], rung + 1);
             }
             let along = (inner as f64 * spacing - passed) / barriers[rung];
-            nearest[inner] = rung + usize::from(along > 0.5);
+            *nearest = rung + usize::from(along > 0.5);
             self.betas[inner] = match old[rung + 1] {
                 0.0 if barriers[rung] < 1.0 => old[rung] * (1.0 - along).max(HOTTEST),
                 next => old[rung] * (next / old[rung]).max(if next == 0.0 { HOTTEST } else { 0.0 }).powf(along),
