@@ -1,7 +1,9 @@
-//! A trace table's header and body, with the extra header rows of a TrackMate export set aside.
+//! A trace table's header and body, with a row of units or the extra header rows of a TrackMate export set aside.
 
 use std::ops::Deref;
 
+use super::number::is_number;
+use super::time_axis::is_unit_of_times;
 use super::{Headed, Line, Table};
 use crate::error::Result;
 
@@ -19,6 +21,9 @@ impl<'a> Sheet<'a> {
         if let Some(&frame) = sheet.columns_named(&["frame"]).first().filter(|_| sheet.is_from_trackmate()) {
             let is_extra = |line: &Line<'_>| !matches!(line.optional_number(frame), Ok(Some(_)));
             sheet.extra_rows = sheet.body().take(TRACKMATE_ROWS).take_while(is_extra).count();
+        } else if let Some(first) = sheet.body().next().filter(|_| sheet.rows() > 1) {
+            let gives_units = (0..sheet.width).any(|column| is_unit_of_times(sheet.name(column), first.field(column)));
+            sheet.extra_rows = usize::from(gives_units && !first.fields().any(is_number));
         }
         Ok(sheet)
     }

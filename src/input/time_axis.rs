@@ -52,8 +52,10 @@ enum Meaning {
 impl Meaning {
     /// TrackMate's `POSITION_T` holds times only if the images had a unit of time.
     fn of_column(table: &Sheet<'_>, column: usize) -> Option<Self> {
-        let unit = TimeUnit::named(&keyword(table.unit(column))).filter(|_| keyword(table.name(column)) == "positiont");
-        unit.map(|unit| Self::Times(Some(unit))).or_else(|| Self::of(table.name(column)))
+        let (name, entry) = (table.name(column), table.unit(column));
+        let unit =
+            TimeUnit::named(&keyword(entry)).filter(|_| keyword(name) == "positiont" || is_unit_of_times(name, entry));
+        unit.map(|unit| Self::Times(Some(unit))).or_else(|| Self::of(name))
     }
 
     fn of(name: &str) -> Option<Self> {
@@ -69,6 +71,12 @@ impl Meaning {
             _ => ["time", "timein", "t", ""].into_iter().find_map(unit).map(|unit| Self::Times(Some(unit))),
         }
     }
+}
+
+/// Whether an `entry` is a unit that the times in a column of this `name` may have.
+pub(super) fn is_unit_of_times(name: &str, entry: &str) -> bool {
+    let unit = TimeUnit::named(&keyword(entry));
+    unit.is_some() && [None, unit].into_iter().any(|named| Meaning::of(name) == Some(Meaning::Times(named)))
 }
 
 /// How to get the time since induction from a row.

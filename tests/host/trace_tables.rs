@@ -132,6 +132,17 @@ fn trackmate_headers_units_and_loose_spots_are_understood() {
 }
 
 #[test]
+fn a_row_of_units_gives_the_unit_of_time() {
+    for saved in ["time,a\nmin,a.u.\n0,0\n2,5\n", "cell,Time (min),Y\n,(min),molecules\na,0,0\na,2,5\n"] {
+        let traces = read(saved).unwrap();
+        assert_eq!((frames(&traces, 0), traces.time_unit()), (vec![(0.0, 0.0), (2.0, 5.0)], "min"));
+    }
+    for unclear in ["time_s,a\nmin,a.u.\n0,0\n2,5\n", "time,a\nmin,7\n0,0\n2,5\n"] {
+        assert!(read(unclear).unwrap_err().to_string().contains("line 2"));
+    }
+}
+
+#[test]
 fn a_split_track_and_its_daughters_are_cut_on_request() {
     let lineage = "cell,parent,time,value\na,,0,0\na,,1,8\nb,a,2,4\nb,a,3,5\nc,,0,0\nc,,1,6\nc,,2,3\nc,,2,4\nc,,3,5\n";
     let traces = read_with(lineage, TraceOptions { divisions: Divisions::Truncate, ..Default::default() }).unwrap();
