@@ -109,7 +109,7 @@ fn fit_cell(states: &DMatrix<f64>, laws: &[Vec<LawOnDevice<f64>>], model: &Model
 }
 
 /// The gradient and the curvature, made concave, of the least-squares quadratic about the mean of the `positions`,
-/// and the variance of the heights about it.
+/// and the variance of the heights about it. With an onset, it is a quadratic in straight coordinates.
 fn quadratic_fit(
     model: &Model,
     positions: &DMatrix<f64>,
@@ -117,7 +117,7 @@ fn quadratic_fit(
     laws: &[LawOnDevice<f64>],
 ) -> (DVector<f64>, DMatrix<f64>, f64) {
     // Keeps the fit defined when walkers coincide.
-    const RIDGE: f64 = 1e-6;
+    const DAMPING: f64 = 1e-6;
     let dimensions = positions.nrows();
     let (mut straight, mut centre) = (positions.clone(), positions.column_mean());
     if let Some(ridge) = Ridge::of(model) {
@@ -133,7 +133,7 @@ fn quadratic_fit(
         Some(pair) => standard[(pairs[pair].0, point)] * standard[(pairs[pair].1, point)],
     });
     design.column_iter_mut().for_each(|mut term| term.add_scalar_mut(-term.mean()));
-    let normal = design.tr_mul(&design) + DMatrix::identity(terms, terms) * RIDGE;
+    let normal = design.tr_mul(&design) + DMatrix::identity(terms, terms) * DAMPING;
     let heights = heights.add_scalar(-heights.mean());
     let moments = design.tr_mul(&heights);
     let coefficients = normal.cholesky().map_or_else(|| DVector::zeros(terms), |normal| normal.solve(&moments));

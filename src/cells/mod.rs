@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod baseline;
+mod conditional;
 mod counts;
 mod data;
 pub mod delay;

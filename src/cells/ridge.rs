@@ -29,6 +29,7 @@ pub(super) struct Tangent<R> {
     scale: Vector<R>,
     /// The gradient of the lift.
     slope: Vector<R>,
+    /// With the slope, this gives what the lift adds to the curvature.
     lean: Vector<R>,
 }
 
