@@ -122,7 +122,7 @@ fn quadratic_fit(
     let (mut straight, mut centre) = (positions.clone(), positions.column_mean());
     if let Some(ridge) = Ridge::of(model) {
         let points = straight.as_mut_slice().chunks_mut(dimensions);
-        points.chain([centre.as_mut_slice()]).for_each(|point| ridge.straighten(point));
+        points.chain([centre.as_mut_slice()]).for_each(|point| _ = ridge.straighten(point));
     }
     let cloud = Gaussian::fit(&straight);
     let (whitening, standard) = (cloud.whitening(), cloud.standardize_all(&straight));

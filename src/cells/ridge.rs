@@ -55,14 +55,15 @@ impl<'a> Ridge<'a> {
         ((ratio + 1.0).ln_with_excess(ratio), ratio / (ratio + 1.0))
     }
 
-    /// Takes a `position` to straight coordinates.
+    /// Takes a `position` to straight coordinates, and returns the onset's share there.
     #[inline(always)]
-    pub fn straighten<R: Real>(self, position: &mut [R]) {
-        let (lift, _) = self.lift(position);
+    pub fn straighten<R: Real>(self, position: &mut [R]) -> R {
+        let (lift, share) = self.lift(position);
         for (axis, growth) in LIFTED {
             position[axis] = position[axis] + lift * growth;
         }
         position[self.onset] = (position[self.onset] - self.model.centres[self.onset]).within(10.0).exp();
+        share
     }
 
     /// Takes the `laws` to coordinates in which their posterior is straight too, with a Jacobian of 1.
@@ -99,7 +100,7 @@ impl<'a> Ridge<'a> {
         let (table, zero) = (GuideTable::of(self.model), walker.constant(0.0));
         let zeros = [zero; MAX_PARAMETERS];
         let (mut straight, mut centre) = (point, table.read_centre(walker));
-        self.straighten(&mut straight);
+        let share = self.straighten(&mut straight);
         self.straighten(&mut centre);
 
         let mut scale = [walker.constant(1.0); MAX_PARAMETERS];
@@ -117,7 +118,6 @@ impl<'a> Ridge<'a> {
             }
         }
 
-        let (_, share) = self.lift(&point);
         tangent.slope[self.onset] = share;
         tangent.slope[1] = self.model.ln_delay([-share, zero]);
         tangent.slope[2] = self.model.ln_delay([zero, -share]);

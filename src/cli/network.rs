@@ -55,6 +55,7 @@ impl Args {
                 &coarseness.problems,
             );
             let ending = show::posterior(caller, &fitted.posterior, None);
+            show::modes(caller, &fitted.posterior, &fitted.modes);
             if check.passed && fitted.posterior.verdict.converged {
                 caller.say("The fit check passed: the changes between frames scatter as the reactions allow.");
             }

@@ -1,8 +1,8 @@
 //! A posterior in words.
 
 use crate::diagnostics::Summary;
-use crate::ensemble::Posterior;
 use crate::ensemble::sampler::Sampled;
+use crate::ensemble::{Mode, Posterior};
 use crate::report::{rounded, within};
 use comfy_table::{CellAlignment, Table, presets};
 
@@ -56,6 +56,14 @@ pub fn posterior(caller: &Caller<'_>, posterior: &Posterior, truth: Option<&dyn 
     if verdict.converged { Ending::Done } else { Ending::NotConverged }
 }
 
+/// Lists the `modes`, unless the verdict has done so.
+pub fn modes(caller: &Caller<'_>, posterior: &Posterior, modes: &[Mode]) {
+    if posterior.verdict.converged && !modes.is_empty() {
+        caller.say(format_args!("The posterior has {} modes, which the table averages over:", modes.len()));
+        modes.iter().for_each(|mode| caller.say(format_args!("  - {mode}")));
+    }
+}
+
 /// Prints what the general sampler found besides the posterior.
 pub fn findings(caller: &Caller<'_>, Sampled { posterior, findings }: &Sampled) {
     caller.say(format_args!("Moves: {}.", findings.moves));
@@ -68,10 +76,7 @@ pub fn findings(caller: &Caller<'_>, Sampled { posterior, findings }: &Sampled) 
             findings.undefined_proposals
         ));
     }
-    if posterior.verdict.converged && !findings.modes.is_empty() {
-        caller.say(format_args!("The posterior has {} modes, which the table averages over:", findings.modes.len()));
-        findings.modes.iter().for_each(|mode| caller.say(format_args!("  - {mode}")));
-    }
+    modes(caller, posterior, &findings.modes);
     if let Some(evidence) = &findings.evidence {
         let caveat = if evidence.prior_is_proper { "" } else { ", counting each flat prior as a density of 1" };
         let [value, error] = [evidence.log_evidence, evidence.error].map(|value| rounded(value, evidence.error));

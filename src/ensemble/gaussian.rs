@@ -69,15 +69,25 @@ impl Gaussian {
         self.factor.solve_lower_triangular_unchecked(&DMatrix::identity(self.mean.len(), self.mean.len()))
     }
 
+    /// Whether a gap separates this law from the `other`, along Fisher's discriminant.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        /// In sums of the two sds. The two halves of a flat law are 1.7 apart.
+        const SEPARATION: f64 = 2.5;
+        let gap = &other.mean - &self.mean;
+        let pooled = &self.factor * self.factor.transpose() + &other.factor * other.factor.transpose();
+        let direction = pooled.cholesky().map_or_else(|| gap.clone(), |pooled| pooled.solve(&gap));
+        let sds = self.factor.tr_mul(&direction).norm() + other.factor.tr_mul(&direction).norm();
+        direction.dot(&gap) > SEPARATION * sds
+    }
+
     /// A Crank–Nicolson step that keeps the Student law of this centre and shape, and its log Hastings factor.
     ///
     /// A `step` of 1 forgets the old point; a small one is a random walk.
     pub fn step_from(&self, point: &DVector<f64>, step: f64, random: &mut Stream) -> (DVector<f64>, f64) {
         let old = self.standardize(point);
         let noise = student_noise(old.len(), old.len(), old.norm_squared(), random);
-        let new = &self.mean + &self.factor * (old * (1.0 - step * step).sqrt() + noise * step);
-        let log_factor = self.ln_student_density(point) - self.ln_student_density(&new);
-        (new, log_factor)
+        let new = &old * (1.0 - step * step).sqrt() + noise * step;
+        (&self.mean + &self.factor * &new, ln_standard_student(&old) - ln_standard_student(&new))
     }
 
     /// A fresh draw from that Student law.
@@ -87,9 +97,12 @@ impl Gaussian {
 
     /// The log of its density, up to a constant that depends only on the dimension.
     pub fn ln_student_density(&self, point: &DVector<f64>) -> f64 {
-        let reach = DEGREES_OF_FREEDOM + self.standardize(point).norm_squared();
-        -self.ln_volume() - (DEGREES_OF_FREEDOM + point.len() as f64) / 2.0 * reach.ln()
+        ln_standard_student(&self.standardize(point)) - self.ln_volume()
     }
+}
+
+fn ln_standard_student(point: &DVector<f64>) -> f64 {
+    -(DEGREES_OF_FREEDOM + point.len() as f64) / 2.0 * (DEGREES_OF_FREEDOM + point.norm_squared()).ln()
 }
 
 /// More coordinates of a standard Student point, given the sum of the `squares` of some `known` ones.

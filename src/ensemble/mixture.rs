@@ -33,8 +33,9 @@ impl Mixture {
         let standard = whole.standardize_all(points);
         let mut clusters = find_clusters(&standard, points, count.div_ceil(POINTS_PER_CLUSTER));
         round_off(&mut clusters, &standard, &Vec::from_iter((0..count).map(|point| point % walkers)));
+        let usual = &whole.factor * whole.factor.transpose();
         let guards = (0..dimensions).filter_map(|axis| {
-            let mut covariance = &whole.factor * whole.factor.transpose();
+            let mut covariance = usual.clone();
             covariance[(axis, axis)] *= GUARD_WIDTH * GUARD_WIDTH;
             let law = Gaussian { mean: whole.mean.clone(), factor: covariance.cholesky()?.unpack() };
             Some((GUARD_WEIGHT / dimensions as f64, law))

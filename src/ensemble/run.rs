@@ -33,6 +33,11 @@ pub trait Chain: Kept {
 
     /// Adds any conditions of its own to the stop rule, for a run that aims at this `ess`.
     fn judge(&self, _verdict: &mut Verdict, _ess: f64) {}
+
+    /// Whether warm-up showed that no length of run would converge.
+    fn is_hopeless(&self) -> bool {
+        false
+    }
 }
 
 /// What a checkpoint holds of the run itself.
@@ -132,7 +137,8 @@ impl<'a> Run<'a> {
             let summaries = summarize(&series);
             let mut verdict = Verdict::new(&quantities, &summaries, series[0].draws(), self.settings.ess);
             chain.judge(&mut verdict, self.settings.ess);
-            let is_hopeless = check >= MAX_STEPS / 10 && check as f64 * verdict.shortfall > MAX_STEPS as f64
+            let is_hopeless = chain.is_hopeless()
+                || check >= MAX_STEPS / 10 && check as f64 * verdict.shortfall > MAX_STEPS as f64
                 || summaries.iter().any(|summary| !summary.spread.mean.is_finite());
             if verdict.converged || self.is_out_of_time || is_hopeless || check >= last_step {
                 self.conclude(&mut verdict, &mut [chain, &mut draws, &mut check])?;

@@ -17,6 +17,8 @@ pub(super) struct Group {
     pub channels: Vec<usize>,
     /// A basis of those trades, with an entry for each of `channels`.
     pub directions: Vec<Vec<f64>>,
+    /// The mixes of the directions along which sampled counts jump in turn.
+    pub trades: Vec<Vec<f64>>,
     /// Where the walker's place along the directions is sampled, the first of its values for an interval.
     pub first_slot: Option<usize>,
 }
@@ -66,7 +68,12 @@ impl Balance {
             // The cost of a sum grows as a power of its dimensions.
             let first_slot = (directions.len() > usize::from(method == Method::Marginal)).then_some(slots);
             slots += first_slot.map_or(0, |_| directions.len());
-            Group { channels, directions, first_slot }
+            Group {
+                channels,
+                trades: first_slot.map_or_else(Vec::new, |_| trades(&directions)),
+                directions,
+                first_slot,
+            }
         };
         let groups = members.into_iter().map(group).collect();
         Some(Self { channels, groups, lattice, slots })
@@ -79,6 +86,28 @@ impl Balance {
         };
         self.groups.iter().any(|group| group.summed().is_none() && group.channels.iter().any(is_alone))
     }
+}
+
+/// Each direction alone, and the shortest sums and differences of two in which some channel cancels.
+///
+/// A rare reaction that two directions share would otherwise hold both still.
+fn trades(directions: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let count = directions.len();
+    let mix = |one: usize, other: usize, sign: f64| {
+        Vec::from_iter((0..count).map(|direction| f64::from(direction == one) + sign * f64::from(direction == other)))
+    };
+    let mut pairs = Vec::new();
+    for (one, other) in (0..count).flat_map(|one| (0..one).map(move |other| (one, other))) {
+        for sign in [1.0, -1.0] {
+            let steps = directions[one].iter().zip(&directions[other]).map(|(own, theirs)| (*own, sign * theirs));
+            if steps.clone().any(|(own, theirs)| own * theirs < 0.0) {
+                pairs.push((steps.map(|(own, theirs)| (own + theirs).abs()).sum::<f64>(), mix(one, other, sign)));
+            }
+        }
+    }
+    pairs.sort_by(|one, other| one.0.total_cmp(&other.0));
+    let alone = (0..count).map(|direction| mix(direction, direction, 0.0));
+    alone.chain(pairs.into_iter().take(2 * count).map(|(_, mix)| mix)).collect()
 }
 
 impl Group {

@@ -3,14 +3,20 @@
 //! Here the log of a per-cell parameter is taken as normal. The *common* coordinates are the shared ones and those logs' means.
 
 use nalgebra::{DMatrix, DVector};
+use rand::RngExt;
+use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::model::Model;
-use super::survey::{Ground, Quadratic, Surveyor, with_eigenvalues};
+use super::survey::{Ground, PROBES, Quadratic, Surveyor, with_eigenvalues};
+use crate::cells::population::Totals;
 use crate::checkpoint::matrix;
 use crate::ensemble::Gaussian;
 use crate::error::Result;
+use crate::math::Real;
+use crate::math::random::Stream;
+use crate::math::special::exp_gap;
 
 /// The weak prior's centre for the log of a cv, and its variance for the log of a mean.
 const USUAL_LN_CV: f64 = -1.2;
@@ -61,8 +67,8 @@ struct Newton {
 }
 
 impl Guess {
-    /// All `cells` at the point that a search found.
-    pub fn new(model: &Model, cells: usize, [common, widths]: [DVector<f64>; 2]) -> Self {
+    /// All `cells` at the `common` point that a search found, in a prior of these `widths`.
+    pub fn new(model: &Model, cells: usize, common: DVector<f64>, widths: DVector<f64>) -> Self {
         let size = common.len();
         let first_difference = |row: usize, column: usize| if row == column % size { 0.05 * widths[row] } else { 0.0 };
         Self {
@@ -80,7 +86,7 @@ impl Guess {
     }
 
     /// The shared coordinates.
-    pub fn shared(&self) -> DVector<f64> {
+    fn shared(&self) -> DVector<f64> {
         self.common.rows(0, self.first_mean()).into_owned()
     }
 
@@ -195,6 +201,34 @@ impl Guess {
             fit.slope.rows_range_mut(self.first_mean()..).axpy(-excess, &pull, 1.0);
         }
         Ok(fits)
+    }
+
+    /// The log of the posterior's mass about here, up to a constant: by importance sampling for each cell, and by
+    /// Laplace's method for the state.
+    pub fn ln_mass(&mut self, model: &Model, surveyor: &mut Surveyor, random: &mut Stream) -> Result<f64> {
+        let Newton { responses, .. } = self.survey(model, surveyor, Ground::Slope)?;
+        let (state, shared) = (self.of_state(), DMatrix::from_fn(model.shared, PROBES, |axis, _| self.common[axis]));
+        let laws = Vec::from_iter((0..model.per_cell).map(|axis| model.law_in(state.mean.as_slice(), axis)));
+        let draw = |(cell, Response { covariance, .. }): (usize, Response)| {
+            let picture = Gaussian { mean: self.own.column(cell).into(), factor: lower_factor(covariance) };
+            let standard = DMatrix::from_fn(model.per_cell, PROBES, |_, _| random.sample::<f64, _>(StandardNormal));
+            let own = picture.restore(&standard);
+            let ln_weight = |probe: usize| {
+                let cost =
+                    laws.iter().zip(own.row_iter()).map(|(law, x)| law.shape() * exp_gap(x[probe] - law.ln_mean));
+                picture.ln_volume() + standard.column(probe).norm_squared() / 2.0 - cost.sum::<f64>()
+            };
+            (DVector::from_fn(PROBES, |probe, _| ln_weight(probe)), own)
+        };
+        let (ln_weights, draws): (Vec<_>, Vec<_>) = responses.into_iter().enumerate().map(draw).unzip();
+        let terms = surveyor.scores(&shared, |cell, probe, axis| draws[cell][(axis, probe)])?
+            + DMatrix::from_columns(&ln_weights);
+        let of_cells = terms.column_iter().filter_map(|cell| cell.iter().copied().reduce(Real::ln_add_exp));
+        // The cells' distances from their laws are in their weights.
+        let of_laws = model.network.per_cell.iter().zip(&laws).map(|(parameter, &law)| {
+            parameter.hyperprior().log_posterior(law, Totals::new(draws.len(), law.ln_mean, [0.0; 2]), 0.0)
+        });
+        Ok(of_cells.chain(of_laws).sum::<f64>() + model.network.shared.log_priors(&shared)[0] + state.ln_volume())
     }
 
     /// Takes the best of several shares of Newton's step. Returns whether this is as good as the peak.

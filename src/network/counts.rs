@@ -40,7 +40,7 @@ pub(super) fn update_counts(swarm: &mut Swarm, model: &Arc<Model>) -> Result<()>
 }
 
 fn update(swarm: &mut Swarm, model: &Arc<Model>, task: Task) -> Result<()> {
-    if model.balance.slots == 0 {
+    if !model.samples_counts() {
         return Ok(());
     }
     swarm.run_on_cpu(&UpdateCounts(model.clone(), task), model.score_needs())
@@ -53,7 +53,7 @@ impl LaneKernel for UpdateCounts {
         let means = means_at(walker, model, 0, 0);
         let mut totals = vec![[zero; 2]; model.network.reactions.len()];
         let (mut flows, mut steps, mut mix) = (Vec::new(), Vec::new(), Vec::new());
-        let mut draw = model.per_cell;
+        let (mut moving, mut moving_steps, mut draw) = (Vec::new(), Vec::new(), model.per_cell);
         for interval in 0..walker.data(Model::INTERVALS).to_index() {
             for group in &model.balance.groups {
                 flows.clear();
@@ -61,17 +61,16 @@ impl LaneKernel for UpdateCounts {
                     flows.push(Flow::read(walker, (model, &means), (group, position), interval));
                 }
                 let (first_slot, dimensions) = group.first_slot.map_or((0, 0), |first| (first, group.directions.len()));
-                // Near zero counts no single direction need lead to a valid state, so a last jump takes a random mix.
-                for turn in 0..dimensions + usize::from(dimensions > 1) {
+                // Near zero counts no fixed trade need lead to a valid state, so a last jump takes a random mix.
+                for turn in 0..group.trades.len() + usize::from(dimensions > 1) {
                     mix.clear();
-                    for direction in 0..dimensions {
-                        if turn < dimensions {
-                            mix.push(zero + f64::from(direction == turn));
-                        } else if direction % 4 == 0 {
-                            draw += 1;
-                            for normal in normals(walker.uniforms(draw)) {
-                                mix.push((normal + 0.5).floor());
-                            }
+                    for &weight in group.trades.get(turn).into_iter().flatten() {
+                        mix.push(zero + weight);
+                    }
+                    while mix.len() < dimensions {
+                        draw += 1;
+                        for normal in normals(walker.uniforms(draw)) {
+                            mix.push((normal + 0.5).floor());
                         }
                     }
                     steps.clear();
@@ -83,7 +82,18 @@ impl LaneKernel for UpdateCounts {
                     }
 
                     draw += 1;
-                    let line = Line { flows: &flows, steps: &steps };
+                    moving.clear();
+                    moving_steps.clear();
+                    for (&flow, &step) in flows.iter().zip(&steps) {
+                        if Lanes::any(step.abs().above(0.0)) {
+                            moving.push(flow);
+                            moving_steps.push(step);
+                        }
+                    }
+                    if moving.is_empty() {
+                        continue;
+                    }
+                    let line = Line { flows: &moving, steps: &moving_steps };
                     let shift =
                         if task == Task::Start { line.likely_shift(line.range()) } else { jump(walker, draw, line) };
                     for (flow, step) in flows.iter_mut().zip(&steps) {

@@ -13,7 +13,7 @@ use super::{Estimates, NetworkJob};
 use crate::backend::Device;
 use crate::cells::Variation;
 use crate::checkpoint::{Archive, Kept};
-use crate::ensemble::{Chain, Draws, Listener, Posterior, Quantity, Run, Settings};
+use crate::ensemble::{Census, Chain, Draws, Listener, Mode, Posterior, Quantity, Run, Settings, Verdict};
 use crate::error::Result;
 use crate::math::random::{Purpose, Seed};
 
@@ -24,6 +24,8 @@ pub struct NetworkFit {
     pub posterior: Posterior,
     /// The single cells.
     pub cells: Estimates,
+    /// The modes, if there is more than one.
+    pub modes: Vec<Mode>,
     /// Where the time of this process's sweeps after warm-up went.
     pub split: Split,
 }
@@ -74,9 +76,13 @@ impl NetworkJob {
             let quantities: Vec<_> =
                 laws.chain(network.shared.names.clone()).map(|name| Quantity { name, unit: String::new() }).collect();
             let (draws, estimates) = (Draws::new(layout, quantities.len()), Estimates::new(self, layout, settings.ess));
-            let mut chain = Recording { model: &self.problem.model, sampler, estimates, split: Split::default() };
-            let posterior = run.sample(&mut chain, quantities, draws)?;
-            let Recording { sampler, estimates, mut split, .. } = chain;
+            let census = Census::new(sampler.laws().map(|law| (1, law)), quantities.len());
+            let mut chain =
+                Recording { model: &self.problem.model, sampler, estimates, census, split: Split::default() };
+            let mut posterior = run.sample(&mut chain, quantities, draws)?;
+            let Recording { sampler, estimates, census, mut split, .. } = chain;
+            let modes = census
+                .map_or_else(Vec::new, |census| census.conclude(&mut posterior, "give priors that tell them apart"));
             for team in &sampler.teams {
                 (split.kernels_s, split.host_s) =
                     (split.kernels_s + team.split.kernels_s, split.host_s + team.split.host_s);
@@ -84,7 +90,7 @@ impl NetworkJob {
             if posterior.verdict.converged {
                 check_possible(self, &estimates)?;
             }
-            Ok(NetworkFit { posterior, cells: estimates, split })
+            Ok(NetworkFit { posterior, cells: estimates, modes, split })
         })
     }
 }
@@ -103,12 +109,13 @@ struct Recording<'a> {
     model: &'a Model,
     sampler: Sampler<'a>,
     estimates: Estimates,
+    census: Option<Census>,
     split: Split,
 }
 
 impl Kept for Recording<'_> {
     fn keep(&mut self, archive: &mut Archive) -> Result<()> {
-        archive.all(&mut [&mut self.sampler, &mut self.estimates])
+        archive.all(&mut [&mut self.sampler, &mut self.estimates, &mut self.census])
     }
 }
 
@@ -119,11 +126,22 @@ impl Chain for Recording<'_> {
         self.split.wall_s += began.elapsed().as_secs_f64();
         self.split.sweeps += swept.len();
         let reported: Vec<_> = swept.iter().map(|swept| reported(self.model, &swept.states)).collect();
-        reported.iter().for_each(|values| draws.push(|quantity, walker| values[(quantity, walker)]));
+        for (swept, values) in swept.iter().zip(&reported) {
+            draws.push(|quantity, walker| values[(quantity, walker)]);
+            self.census.iter_mut().for_each(|census| census.observe(&swept.states, values));
+        }
         self.estimates.record(draws.steps() - 1, &reported[reported.len() - 1], &mut self.sampler.teams)
     }
 
     fn expected_autocorrelation_time(&self) -> f64 {
         self.sampler.autocorrelation_time()
+    }
+
+    fn judge(&self, verdict: &mut Verdict, _ess: f64) {
+        self.census.iter().for_each(|census| census.judge(verdict));
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.sampler.is_stranded()
     }
 }

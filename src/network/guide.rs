@@ -14,12 +14,17 @@ use crate::kernel::Walker;
 use crate::math::Real;
 use crate::math::random::normals;
 
-/// A cell's table has a row for each of its parameters: the centre, the slope, and that row of the curvature.
-pub(super) fn table_row(model: &Model) -> usize {
+/// A guide has a row for each of the cell's parameters: the centre, the slope, and that row of the curvature.
+fn table_row(model: &Model) -> usize {
     2 + model.shared + model.per_cell
 }
 
-/// The table of a cell whose log-likelihood is `fit` about `centre`.
+/// A cell's table has a guide of this size for each peak.
+pub(super) fn guide_entries(model: &Model) -> usize {
+    model.per_cell * table_row(model)
+}
+
+/// The guide of a cell whose log-likelihood is `fit` about `centre`.
 pub(super) fn table<'a>(model: &Model, centre: &'a [f64], fit: &'a Quadratic) -> impl Iterator<Item = f32> + use<'a> {
     let size = fit.slope.len();
     let of_row = move |(row, &centre): (usize, &f64)| {
@@ -41,18 +46,20 @@ impl<R: Real> Picture<R> {
     fn new<W: Walker<Real = R>>(walker: &W, model: &Model, which: Which) -> Self {
         let (size, zero) = (model.per_cell, walker.constant(0.0));
         let (mut factor, mut pull, mut centre) = (vec![zero; size * size], vec![zero; size], vec![zero; size]);
+        let start = model.guide_start(walker, which);
         for row in 0..size {
             let (entry, LawOnDevice { shape, ln_mean }) = (row * table_row(model), model.law(walker, which, row));
             // The log of a gamma value has about this mean and precision.
             let precision = shape.square() / (shape + 0.5);
             let usual = ln_mean - (shape * 2.0 - 0.3).max(shape).recip();
-            centre[row] = walker.table(entry);
-            pull[row] = precision.mul_add(usual - centre[row], walker.table(entry + 1));
+            centre[row] = walker.table_at(start, entry.into());
+            pull[row] = precision.mul_add(usual - centre[row], walker.table_at(start, (entry + 1).into()));
             for axis in 0..model.shared {
-                pull[row] = pull[row] - walker.table(entry + 2 + axis) * model.drift(walker, which, axis);
+                pull[row] =
+                    pull[row] - walker.table_at(start, (entry + 2 + axis).into()) * model.drift(walker, which, axis);
             }
             for column in 0..=row {
-                let mut rest = walker.table(entry + 2 + model.shared + column);
+                let mut rest = walker.table_at(start, (entry + 2 + model.shared + column).into());
                 for earlier in 0..column {
                     rest = rest - factor[row * size + earlier] * factor[column * size + earlier];
                 }

@@ -34,6 +34,15 @@ impl Problem {
         let model = Model::new(network, options, traces[0].most_frames())?;
         Ok(Self { data: block_data(&model, traces)?, model: Arc::new(model) })
     }
+
+    /// The same with no counts to sample: exact where they can be summed out, and else rough.
+    fn summed(&self, traces: &[Traces], options: Options) -> Result<Self> {
+        let marginal = Options { method: Method::Marginal, ..options };
+        let mut model = Model::new(self.model.network.clone(), marginal, self.model.most_frames)?;
+        model.is_rough = model.samples_counts();
+        let data = if options.method == Method::Marginal { self.data.clone() } else { block_data(&model, traces)? };
+        Ok(Self { model: Arc::new(model), data })
+    }
 }
 
 /// A fit that is ready to run.
@@ -61,9 +70,9 @@ impl NetworkJob {
         {
             return Err(Error::Usage("each species needs traces of the same cells at the same times".into()));
         }
-        let marginal = Options { method: Method::Marginal, ..options };
-        let summed = (options.method == Method::Gibbs).then(|| Problem::new(network.clone(), &traces, marginal));
-        Ok(Self { summed: summed.transpose()?, problem: Problem::new(network, &traces, options)?, traces })
+        let problem = Problem::new(network, &traces, options)?;
+        let summed = problem.model.samples_counts().then(|| problem.summed(&traces, options)).transpose()?;
+        Ok(Self { problem, summed, traces })
     }
 
     /// The network.
@@ -89,7 +98,7 @@ impl NetworkJob {
     pub fn operations(&self) -> usize {
         let Problem { model, data } = &self.problem;
         // Count updates take most of the time, and stay on the CPU.
-        let suits_a_gpu = model.balance.slots == 0 && model.scratch() <= MOST_GPU_SCRATCH;
+        let suits_a_gpu = !model.samples_counts() && model.scratch() <= MOST_GPU_SCRATCH;
         usize::from(suits_a_gpu) * data.blocks() * FEWEST_WALKERS * model.score_needs().operations / FEWER_PASSES
     }
 

@@ -1,10 +1,12 @@
 //! The likelihood of one cell.
 
+use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 use super::flows::{Flow, Line};
 use super::means::Means;
 use super::model::{Model, Which};
+use super::reaction::Reaction;
 use crate::backend::{KernelId, Launch};
 use crate::kernel::{Half, Index, Kernel, Needs, Walker};
 use crate::math::Real;
@@ -34,6 +36,16 @@ pub(super) fn means_at<W: Walker>(
 /// The log probability of the cell's changes, and of any counts that are sampled.
 #[inline(always)]
 pub(super) fn log_likelihood<W: Walker>(walker: &W, model: &Model, means: &Means<W::Real>) -> W::Real {
+    let total = if model.is_rough {
+        rough_log_likelihood(walker, model, means)
+    } else {
+        poisson_log_likelihood(walker, model, means)
+    };
+    W::Real::select(means.is_undefined, total.constant(UNDEFINED), total.at_least(UNDEFINED))
+}
+
+#[inline(always)]
+fn poisson_log_likelihood<W: Walker>(walker: &W, model: &Model, means: &Means<W::Real>) -> W::Real {
     let (zero, channels) = (walker.constant(0.0), model.balance.channels.len());
     let (mut flows, mut steps) =
         (vec![Flow { net: zero, forward: zero, backward: None }; channels], vec![zero; channels]);
@@ -63,8 +75,32 @@ pub(super) fn log_likelihood<W: Walker>(walker: &W, model: &Model, means: &Means
             [next, term - (next - total)]
         },
     );
-    let total = total + means.rebate(walker, model);
-    W::Real::select(means.is_undefined, zero + UNDEFINED, total.at_least(UNDEFINED))
+    total + means.rebate(walker, model)
+}
+
+/// As if each species' change were normal, and independent of the others'.
+#[inline(always)]
+fn rough_log_likelihood<W: Walker>(walker: &W, model: &Model, means: &Means<W::Real>) -> W::Real {
+    let zero = walker.constant(0.0);
+    zero.plus_sum(
+        walker.data(Model::INTERVALS).to_index(),
+        #[inline(always)]
+        |interval| {
+            let mut term = zero;
+            for species in 0..model.network.species.len() {
+                let mut error = model.count(walker, interval + 1, species) - model.count(walker, interval, species);
+                let mut variance = zero;
+                for (reaction, Reaction { change, .. }) in model.network.reactions.iter().enumerate() {
+                    let (step, mean) = (change[species] as f64, means.of(walker, model, &[reaction], interval));
+                    (error, variance) = (error - mean * step, variance + mean * (step * step));
+                }
+                // No probability is over 1.
+                let spread = (variance * TAU).at_least(1.0);
+                term = term - error.square() / spread * PI - spread.ln() * 0.5;
+            }
+            term
+        },
+    )
 }
 
 /// Scores the proposed position.

@@ -27,6 +27,7 @@ mod means;
 mod model;
 mod model_file;
 mod options;
+mod peaks;
 mod reaction;
 mod search;
 mod shared_rates;

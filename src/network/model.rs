@@ -23,6 +23,8 @@ pub(super) struct Model {
     pub network: Network,
     pub balance: Balance,
     pub is_corrected: bool,
+    /// Whether cells are scored by a normal stand-in that needs no counts. It serves only to find and weigh peaks.
+    pub is_rough: bool,
     pub most_frames: usize,
     /// The number of shared parameters.
     pub shared: usize,
@@ -38,6 +40,7 @@ impl Model {
             shared: network.shared.names.len(),
             per_cell: network.per_cell.len(),
             is_corrected: likelihood == Likelihood::Corrected,
+            is_rough: false,
             network,
             balance,
             most_frames,
@@ -49,8 +52,12 @@ impl Model {
         Self { is_corrected, ..self.clone() }
     }
 
+    pub fn samples_counts(&self) -> bool {
+        self.balance.slots > 0 && !self.is_rough
+    }
+
     pub fn shape(&self, layout: Layout, table: usize, sums: usize) -> Shape {
-        let rows = self.total_rows(if self.balance.slots > 0 { self.network.reactions.len() } else { 0 })[0];
+        let rows = self.total_rows(if self.samples_counts() { self.network.reactions.len() } else { 0 })[0];
         Shape { layout, rows, globals: self.accepted_row() + 1, table, sums }
     }
 
@@ -80,7 +87,7 @@ impl Model {
     pub fn counted_for(&self, parameter: usize) -> Option<&[usize]> {
         let reactions = self.network.multiplied[parameter].as_deref().filter(|_| !self.is_corrected);
         reactions.filter(|reactions| {
-            self.balance.slots > 0 && reactions.iter().all(|&reaction| self.balance.is_counted(reaction))
+            self.samples_counts() && reactions.iter().all(|&reaction| self.balance.is_counted(reaction))
         })
     }
 
@@ -88,9 +95,10 @@ impl Model {
         if self.is_corrected { &self.network.closing_kinetics } else { &self.network.kinetics }
     }
 
-    /// Each state's globals are the shared parameters, their coordinates' drift from the guides', and the laws.
+    /// Each state's globals are the shared parameters, their coordinates' drift from the guides', the laws, and where
+    /// the guide starts in a cell's table.
     pub fn first_global(&self, which: Which) -> usize {
-        which as usize * 2 * (self.shared + self.per_cell)
+        which as usize * (2 * (self.shared + self.per_cell) + 1)
     }
 
     /// The global that says whether the proposed state was accepted.
@@ -107,6 +115,11 @@ impl Model {
     pub fn law<W: Walker>(&self, walker: &W, which: Which, axis: usize) -> LawOnDevice<W::Real> {
         let row = self.first_global(which) + 2 * (self.shared + axis);
         LawOnDevice { shape: walker.global(row), ln_mean: walker.global(row + 1) }
+    }
+
+    #[inline(always)]
+    pub fn guide_start<W: Walker>(&self, walker: &W, which: Which) -> W::Real {
+        walker.global(self.first_global(which) + 2 * (self.shared + self.per_cell))
     }
 
     /// One of the laws in a walker's `state`.

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::kernel::{BlockData, Layout};
 use crate::math::random::Seed;
 
-/// Points that one pass scores.
+/// Points that one pass over all cells scores.
 pub(super) const PROBES: usize = 32;
 
 /// A log-likelihood about some point, in the shared coordinates followed by the cell's own.
@@ -48,10 +48,10 @@ pub(super) struct Surveyor {
 }
 
 impl Surveyor {
-    pub fn new(model: &Arc<Model>, data: BlockData, device: &Device, seed: Seed) -> Result<Self> {
+    pub fn new(model: &Arc<Model>, data: BlockData, device: &Device, probes: usize, seed: Seed) -> Result<Self> {
         let size = |cell| f64::from(data.of(cell..cell + 1)[Model::INTERVALS]) * model.balance.channels.len() as f64;
         let sizes = (0..data.blocks()).map(size).collect();
-        let mut swarm = Swarm::new(device, model.shape(Layout::new(1, PROBES), 0, 0), data, seed)?;
+        let mut swarm = Swarm::new(device, model.shape(Layout::new(1, probes), 0, 0), data, seed)?;
         let score = Score::under(swarm.load(Score(model.clone())), model, Which::Current);
         Ok(Self {
             model: model.clone(),
@@ -64,10 +64,14 @@ impl Surveyor {
         })
     }
 
+    fn probes(&self) -> usize {
+        self.swarm.layout().walkers()
+    }
+
     /// Makes a point the centre, from which [`Self::gains`] are measured. `own` has a column per cell.
     fn centre_on(&mut self, shared: &DVector<f64>, own: &DMatrix<f64>, ground: Ground) -> Result<()> {
-        let shared = DMatrix::from_fn(shared.len(), PROBES, |axis, _| shared[axis]);
-        if self.model.balance.slots > 0 {
+        let shared = DMatrix::from_fn(shared.len(), self.probes(), |axis, _| shared[axis]);
+        if self.model.samples_counts() {
             self.place(&shared, 0, &|cell, _, axis| own[(axis, cell)])?;
             settle_counts(&mut self.swarm, &self.model)?;
         }
@@ -99,8 +103,8 @@ impl Surveyor {
     /// A point is a column of `shared`, with the coordinate that `own` gives for a cell, the point and an axis.
     pub fn scores(&mut self, shared: &DMatrix<f64>, own: impl Fn(usize, usize, usize) -> f64) -> Result<DMatrix<f64>> {
         let (record, mut scores) = (self.model.record(), DMatrix::zeros(shared.ncols(), self.sizes.len()));
-        for first in (0..shared.ncols()).step_by(PROBES) {
-            let batch = shared.columns(first, PROBES.min(shared.ncols() - first)).into_owned();
+        for first in (0..shared.ncols()).step_by(self.probes()) {
+            let batch = shared.columns(first, self.probes().min(shared.ncols() - first)).into_owned();
             self.place(&batch, record.proposal(), &|cell, probe, axis| own(cell, first + probe, axis))?;
             self.swarm.run(&[self.score])?;
             let memory = self.swarm.records()?;
@@ -122,7 +126,7 @@ impl Surveyor {
             } else {
                 1.0
             };
-            (score - self.baseline[(point % PROBES, cell)]) / misfit.max(1.0)
+            (score - self.baseline[(point % self.probes(), cell)]) / misfit.max(1.0)
                 + (priors[point] - self.prior) / self.sizes.len() as f64
         }))
     }

@@ -12,17 +12,17 @@ use rayon::prelude::*;
 
 use super::counts::{settle_counts, update_counts};
 use super::fit::Split;
-use super::guide::{Carry, Guided, table_row};
+use super::guide::{Carry, Guided, guide_entries};
 use super::job::Problem;
 use super::joint::{JointMove, Tuning};
 use super::kernels::{AcceptEach, AdoptAll, Tally};
 use super::likelihood::Score;
 use super::model::{Model, Which};
+use super::peaks::{MOST_PEAKS, Peak};
 use super::shared_rates::redraw;
 use crate::backend::{Device, KernelId, Launch, Swarm};
 use crate::cells::population::{Law, Totals};
 use crate::checkpoint::{Archive, Kept};
-use crate::ensemble::Gaussian;
 use crate::ensemble::moves::Propose;
 use crate::error::Result;
 use crate::kernel::{Half, Layout, Sums};
@@ -33,7 +33,7 @@ const WALKERS_PER_TASK: usize = 32;
 
 /// A sweep that has begun.
 pub(super) struct Prepared {
-    which_move: usize,
+    joint: JointMove,
     proposed: DMatrix<f64>,
     /// Each walker's generator, and the part of its log ratio that needs no cells.
     walkers: Vec<(Stream, f64)>,
@@ -43,7 +43,7 @@ pub(super) struct Prepared {
 pub(super) struct Swept {
     pub states: DMatrix<f64>,
     /// Which joint move it made, and the share of walkers that accepted it.
-    pub acceptance: (usize, f64),
+    pub acceptance: (JointMove, f64),
 }
 
 pub(super) struct Team {
@@ -72,7 +72,7 @@ impl Kept for Team {
 
 impl Team {
     pub fn new(Problem { model, data }: &Problem, device: &Device, layout: Layout, seed: Seed) -> Result<Self> {
-        let shape = model.shape(layout, model.per_cell * table_row(model), Tally::sums(model));
+        let shape = model.shape(layout, MOST_PEAKS * guide_entries(model), Tally::sums(model));
         let (mut swarm, record) = (Swarm::new(device, shape, data.clone(), seed)?, model.record());
         Ok(Self {
             score: swarm.load(Score(model.clone())),
@@ -92,19 +92,20 @@ impl Team {
         })
     }
 
-    /// Draws each state from `law`, carries each cell there from the peak, and gives the counts and the cells a few moves.
-    ///
-    /// `own` has each cell's peak as a column.
-    pub fn start(&mut self, law: &Gaussian, own: &DMatrix<f64>, tuning: &Tuning) -> Result<()> {
-        let random = &mut self.seed.stream(Purpose::Start, 1, 0);
-        self.states = law.restore(&self.states.map(|_| random.sample(StandardNormal)));
-        let memory = self.swarm.records_mut()?;
-        for (walker, cell) in
-            (0..self.states.ncols()).flat_map(|walker| (0..own.ncols()).map(move |cell| (walker, cell)))
-        {
-            own.column(cell).iter().enumerate().for_each(|(axis, &peak)| memory.set(cell, walker, axis, peak as f32));
+    /// Draws each state about its walker's peak, carries each cell there, and gives the counts and the cells a few moves.
+    pub fn start<'a>(&mut self, peak_of: impl Fn(usize) -> &'a Peak, tuning: &Tuning) -> Result<()> {
+        let (random, memory) = (&mut self.seed.stream(Purpose::Start, 1, 0), self.swarm.records_mut()?);
+        let mut tops = self.states.clone();
+        for (walker, mut state) in self.states.column_iter_mut().enumerate() {
+            let Peak { picture, guess, .. } = peak_of(walker);
+            tops.set_column(walker, &picture.mean);
+            state
+                .copy_from(&(&picture.mean + &picture.factor * state.map(|_| random.sample::<f64, _>(StandardNormal))));
+            for (cell, own) in guess.own.column_iter().enumerate() {
+                own.iter().enumerate().for_each(|(axis, &top)| memory.set(cell, walker, axis, top as f32));
+            }
         }
-        self.send(Which::Current, &law.restore(&self.states.scale(0.0)), tuning);
+        self.send(Which::Current, &tops, tuning);
         self.send(Which::Proposed, &self.states.clone(), tuning);
         self.swarm.run(&[self.carry, self.adopt.with(1.0)])?;
         self.send(Which::Current, &self.states.clone(), tuning);
@@ -120,7 +121,7 @@ impl Team {
 
     fn cell_moves(&self) -> Vec<Launch> {
         // Sampled counts move a cell's conditional law away from its guide.
-        let steps = if self.model.balance.slots > 0 { 0.6 } else { 0.2 };
+        let steps = if self.model.samples_counts() { 0.6 } else { 0.2 };
         let moves = [self.guided.with(steps), Score::under(self.score, &self.model, Which::Current), self.accept_each];
         if self.model.per_cell > 0 { moves.into() } else { Vec::new() }
     }
@@ -130,19 +131,19 @@ impl Team {
         let began = Instant::now();
         self.sweeps += 1;
         self.move_counts(tuning)?;
-        let which_move = self.sweeps as usize % tuning.moves.len();
-        let (proposed, walkers) = self.propose(&tuning.moves[which_move]);
+        let joint = tuning.move_of(&self.model, self.sweeps);
+        let (proposed, walkers) = self.propose(joint, tuning);
         self.send(Which::Current, &self.states.clone(), tuning);
         self.send(Which::Proposed, &proposed, tuning);
         self.split.host_s += began.elapsed().as_secs_f64();
-        Ok(Prepared { which_move, proposed, walkers })
+        Ok(Prepared { joint, proposed, walkers })
     }
 
     /// Goes on with it on the device: moves each cell, and scores the proposed states.
     pub fn run(&mut self) -> Result<Sums> {
         let began = Instant::now();
         let mut launches = Vec::from_iter(std::mem::take(&mut self.owes_adoption).then_some(self.adopt));
-        launches.extend(self.adoption().into_iter().filter(|_| self.model.balance.slots > 0));
+        launches.extend(self.adoption().into_iter().filter(|_| self.model.samples_counts()));
         launches.extend(self.cell_moves());
         launches.extend([self.carry, Score::under(self.score, &self.model, Which::Proposed), self.tally]);
         let sums = self.swarm.run(&launches);
@@ -151,7 +152,7 @@ impl Team {
     }
 
     /// Ends it on the host. The cells of a walker that moved follow when the team next runs or settles.
-    pub fn conclude(&mut self, Prepared { which_move, proposed, mut walkers }: Prepared, sums: &Sums) -> Swept {
+    pub fn conclude(&mut self, Prepared { joint, proposed, mut walkers }: Prepared, sums: &Sums) -> Swept {
         let began = Instant::now();
         let accepted = self.judge(&proposed, sums, &mut walkers);
         for (walker, &is_accepted) in accepted.iter().enumerate() {
@@ -160,7 +161,7 @@ impl Team {
         self.owes_adoption = true;
         self.split.host_s += began.elapsed().as_secs_f64();
         let share = accepted.iter().filter(|&&is_accepted| is_accepted).count() as f64 / accepted.len() as f64;
-        Swept { states: self.states.clone(), acceptance: (which_move, share) }
+        Swept { states: self.states.clone(), acceptance: (joint, share) }
     }
 
     /// Brings the cells up to date with the states.
@@ -170,7 +171,7 @@ impl Team {
 
     /// Jumps any counts that are sampled, and redraws the rates that they pin.
     fn move_counts(&mut self, tuning: &Tuning) -> Result<()> {
-        if self.model.balance.slots == 0 {
+        if !self.model.samples_counts() {
             return Ok(());
         }
         self.settle()?;
@@ -184,18 +185,20 @@ impl Team {
     }
 
     /// The parts of a [`Prepared`] sweep.
-    fn propose(&self, joint: &JointMove) -> (DMatrix<f64>, Vec<(Stream, f64)>) {
+    fn propose(&self, joint: JointMove, tuning: &Tuning) -> (DMatrix<f64>, Vec<(Stream, f64)>) {
         /// Laws beyond this would overflow f32, and have no weight under the prior.
         const REACH: [f64; 2] = [50.0, 10.0];
         let (model, size) = (&self.model, self.states.nrows());
+        let is_within_reach = |(new, _): &(DVector<f64>, f64)| {
+            let mut laws = new.as_slice()[model.shared..].iter().enumerate();
+            laws.all(|(row, coordinate)| coordinate.abs() < REACH[row / model.per_cell])
+        };
         let mut proposed = self.states.clone();
         let propose = |(walker, state): (usize, &mut [f64])| {
             let mut random = self.seed.stream(Purpose::Population, self.sweeps, walker);
-            let (new, log_factor) = joint.propose(&DVector::from_column_slice(state), &mut random);
-            let mut laws = new.as_slice()[model.shared..].iter().enumerate();
-            if !laws.all(|(row, coordinate)| coordinate.abs() < REACH[row / model.per_cell]) {
+            let Some((new, log_factor)) = tuning.propose(joint, state, &mut random).filter(is_within_reach) else {
                 return (random, f64::NEG_INFINITY);
-            }
+            };
             state.copy_from_slice(new.as_slice());
             (random, log_factor)
         };
@@ -239,12 +242,13 @@ impl Team {
     fn send(&mut self, which: Which, states: &DMatrix<f64>, tuning: &Tuning) {
         let (model, values) = (&self.model, self.model.network.shared.values(states));
         for (walker, state) in states.as_slice().chunks(states.nrows()).enumerate() {
-            let drifts = state.iter().zip(&tuning.reference).map(|(coordinate, usual)| coordinate - usual);
+            let peak = tuning.peaks.nearest(state);
+            let drifts = (0..model.shared).map(|axis| state[axis] - tuning.peaks.0[peak].picture.mean[axis]);
             let laws =
                 (0..model.per_cell).map(|axis| model.law_in(state, axis)).flat_map(|law| [law.shape(), law.ln_mean]);
             let globals = (0..model.shared).map(|axis| values[(axis, walker)]).chain(drifts).chain(laws);
             (model.first_global(which)..)
-                .zip(globals)
+                .zip(globals.chain([(peak * guide_entries(model)) as f64]))
                 .for_each(|(row, value)| self.swarm.set_global(walker, row, value));
         }
     }

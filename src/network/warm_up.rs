@@ -5,19 +5,19 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::NetworkJob;
-use super::climb::Guess;
-use super::guide::table;
+use super::guide::{guide_entries, table};
 use super::job::Problem;
 use super::joint::{JointMove, Tuning};
+use super::peaks::{MOST_PEAKS, Peak, Peaks};
 use super::search::search;
-use super::survey::Surveyor;
+use super::survey::{PROBES, Surveyor};
 use super::team::{Swept, Team};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
 use crate::ensemble::{Draws, ENSEMBLES, Gaussian, Run};
 use crate::error::Result;
 use crate::kernel::Layout;
-use crate::math::random::{Purpose, Seed};
+use crate::math::random::{Purpose, Seed, Stream};
 
 /// With this many walkers there are two teams, so that the host works for one while the device runs the other.
 pub(super) const WALKERS_FOR_TWO_TEAMS: usize = 64;
@@ -27,18 +27,22 @@ const MOST_CLIMBS: usize = 100;
 /// Sweeps in each window. Warm-up ends with the first, after the early ones, that has settled.
 const WINDOWS: [usize; 11] = [8, 8, 16, 32, 32, 32, 64, 64, 128, 256, 512];
 const EARLY_WINDOWS: usize = 3;
-/// The share of joint moves accepted at which their step is about best.
-const BEST_ACCEPTANCE: f64 = 0.2;
+/// A window this long with no leap shows that leaps are too rare to weigh the peaks by.
+const SWEEPS_TO_STRAND: usize = 128;
+/// Sweeps from one leap to the next. A peak that has stayed empty for a window is tried less often.
+const LEAP_SPACING: u64 = 3;
 /// With fewer cells a survey is quicker on the CPU than compiling its shader is.
 const CELLS_FOR_A_DEVICE: usize = 256;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    guess: Option<Guess>,
     climbs: usize,
     window: usize,
     /// The states in this window, once the walkers have started.
     draws: Option<Draws>,
+    /// Whether a walker has leapt to another peak in this window.
+    has_leapt: bool,
+    is_stranded: bool,
     autocorrelation_time: f64,
 }
 
@@ -75,6 +79,16 @@ impl<'a> Sampler<'a> {
         self.progress.autocorrelation_time
     }
 
+    /// Whether walkers stand on several peaks, and can't get from one to another.
+    pub fn is_stranded(&self) -> bool {
+        self.progress.is_stranded
+    }
+
+    /// The law of the states around each peak.
+    pub fn laws(&self) -> impl Iterator<Item = &Gaussian> {
+        self.tuning.peaks.0.iter().map(|peak| &peak.law)
+    }
+
     /// Makes from one to `most` sweeps, and returns what each left of all walkers.
     pub fn advance(&mut self, most: usize) -> Result<Vec<Swept>> {
         let swept = match &mut self.teams[..] {
@@ -89,19 +103,17 @@ impl<'a> Sampler<'a> {
 
     /// Warms up, or goes on doing so from a checkpoint.
     pub fn warm_up(&mut self, run: &mut Run<'_>) -> Result<()> {
-        let job = self.job;
+        let problem = self.job.most_summed();
         while self.progress.draws.is_none() {
-            let problem = job.most_summed();
-            let mut guess = match self.progress.guess.take() {
-                Some(guess) => guess,
-                None => Guess::new(&problem.model, problem.data.blocks(), search(problem, self.seed)?),
-            };
-            let is_at_peak = self.with_surveyor(problem, |surveyor| guess.climb(&problem.model, surveyor))?;
-            self.progress.climbs += 1;
-            if is_at_peak || self.progress.climbs == MOST_CLIMBS || run.is_out_of_time() {
-                self.start(&mut guess)?;
+            if self.progress.climbs == 0 {
+                self.tuning.peaks = Peaks::new(search(problem, self.seed)?);
             }
-            self.progress.guess = Some(guess);
+            let are_reached =
+                self.survey(problem, |peaks, surveyor, random| peaks.climb(&problem.model, surveyor, random))?;
+            self.progress.climbs += 1;
+            if are_reached || self.progress.climbs == MOST_CLIMBS || run.is_out_of_time() {
+                self.start()?;
+            }
             run.warmed_up_for(1);
             run.checkpoint(self)?;
         }
@@ -109,79 +121,116 @@ impl<'a> Sampler<'a> {
         while self.progress.window < WINDOWS.len() && !run.is_out_of_time() {
             let mut draws = self.progress.draws.take().expect("the walkers have started");
             let swept = self.advance(WINDOWS[self.progress.window] - draws.steps())?;
-            for Swept { states, acceptance: (which, accepted) } in &swept {
+            for Swept { states, acceptance: (joint, accepted) } in &swept {
                 draws.push(|row, walker| states[(row, walker)]);
-                let JointMove { step, is_local, .. } = &mut self.tuning.moves[*which];
-                let longest = if *is_local { 3.0 } else { 1.0 };
-                *step = (*step * ((accepted - BEST_ACCEPTANCE) * 0.6).exp()).clamp(0.01, longest);
+                self.tuning.tune(*joint, *accepted);
+                self.progress.has_leapt |= *joint == JointMove::Leap && *accepted > 0.0;
             }
-            self.progress.draws =
-                Some(if draws.steps() < WINDOWS[self.progress.window] { draws } else { self.end_window(&draws)? });
+            if draws.steps() < WINDOWS[self.progress.window] {
+                self.progress.draws = Some(draws);
+            } else {
+                self.end_window(&draws)?;
+            }
             run.warmed_up_for(swept.len());
             run.checkpoint(self)?;
         }
         Ok(())
     }
 
-    /// Scatters the walkers about the peak.
-    fn start(&mut self, guess: &mut Guess) -> Result<()> {
-        self.tuning.moves = vec![JointMove { law: guess.of_state(), is_local: false, step: 0.7 }];
-        self.fit_guides(guess)?;
-        let law = guess.of_state();
-        self.teams.iter_mut().try_for_each(|team| team.start(&law, &guess.own, &self.tuning))?;
-        self.progress.draws = Some(Draws::new(self.layout, law.mean.len()));
+    /// Scatters each ensemble about one of the peaks, and begins the first window.
+    fn start(&mut self) -> Result<()> {
+        (self.tuning.redraw_step, self.tuning.walk_step, self.tuning.leap_spacing) = (0.7, 0.5, None);
+        self.fit_guides()?;
+        let (peaks, walkers) = (&self.tuning.peaks.0, self.layout.walkers());
+        for (first, team) in (0..).step_by(walkers / self.teams.len()).zip(&mut self.teams) {
+            team.start(|walker| &peaks[(first + walker) * ENSEMBLES / walkers % peaks.len()], &self.tuning)?;
+        }
+        (self.progress.window, self.progress.draws) = (0, Some(Draws::new(self.layout, peaks[0].law.mean.len())));
         Ok(())
     }
 
-    /// Tunes by a window's `draws`, and returns the next one's.
-    fn end_window(&mut self, draws: &Draws) -> Result<Draws> {
-        let series = draws.series();
+    /// Tunes by a window's `draws`, and begins the next.
+    fn end_window(&mut self, draws: &Draws) -> Result<()> {
+        let (series, peaks_before) = (draws.series(), self.tuning.peaks.0.len());
         let states = DMatrix::from_fn(series.len(), series[0].values.len(), |row, draw| series[row].values[draw]);
-        self.tuning.moves[0].law = Gaussian::fit(&states);
-        self.progress.window += 1;
-        if let Some(time) = (self.progress.window > EARLY_WINDOWS).then(|| draws.settled_time()).flatten() {
-            (self.progress.window, self.progress.autocorrelation_time) = (WINDOWS.len(), time);
-        } else if self.progress.window % 2 == 1 {
-            let mut guess = self.progress.guess.take().expect("the climb is over");
-            let (mut own, walkers) = (guess.own.scale(0.0), self.layout.walkers() / self.teams.len());
-            for team in &mut self.teams {
-                let memory = team.swarm.records()?;
-                let total =
-                    |axis, cell| (0..walkers).map(|walker| f64::from(memory.get(cell, walker, axis))).sum::<f64>();
-                own += DMatrix::from_fn(own.nrows(), own.ncols(), total) / self.layout.walkers() as f64;
-            }
-            guess.move_to(&states.columns_range(states.ncols() - self.layout.walkers()..).column_mean(), own);
-            self.fit_guides(&mut guess)?;
-            self.progress.guess = Some(guess);
+        let latest = states.columns_range(states.ncols() - self.layout.walkers()..).into_owned();
+        let Self { tuning: Tuning { peaks, leap_spacing, .. }, progress, .. } = self;
+        peaks.fit_laws(&states);
+        (progress.window, progress.draws) = (progress.window + 1, Some(Draws::new(self.layout, series.len())));
+        let are_split = peaks.members(&states).iter().all(|members| members.len() < states.ncols());
+        // A walker that hasn't settled would leap away from a peak, however heavy.
+        let may_leap = progress.window >= EARLY_WINDOWS && peaks.are_several();
+        *leap_spacing = may_leap.then_some(if are_split { LEAP_SPACING } else { 3 * LEAP_SPACING });
+        progress.is_stranded =
+            !std::mem::take(&mut progress.has_leapt) && are_split && draws.steps() >= SWEEPS_TO_STRAND;
+        let time = (progress.window > EARLY_WINDOWS).then(|| draws.settled_time()).flatten();
+        if peaks.0.len() < peaks_before {
+            self.follow_walkers(&latest)
+        } else if time.is_some() || progress.is_stranded {
+            (progress.window, progress.autocorrelation_time) = (WINDOWS.len(), time.unwrap_or(0.0));
+            Ok(())
+        } else if progress.window % 2 == 1 {
+            self.follow_walkers(&latest)
+        } else {
+            Ok(())
         }
-        Ok(Draws::new(self.layout, series.len()))
     }
 
-    fn fit_guides(&mut self, guess: &mut Guess) -> Result<()> {
-        let problem @ Problem { model, .. } = &self.job.problem;
-        let fits = self.with_surveyor(problem, |surveyor| guess.guides(model, surveyor))?;
-        let centre = |cell: usize| &guess.own.as_slice()[cell * model.per_cell..][..model.per_cell];
-        let tables: Vec<f32> =
-            fits.iter().enumerate().flat_map(|(cell, fit)| table(model, centre(cell), fit)).collect();
-        self.teams.iter_mut().for_each(|team| team.swarm.tables_mut().copy_from_slice(&tables));
-        self.tuning.reference = guess.shared();
-        // Given sampled counts the state has less room than its draws show, and in another shape.
-        if model.balance.slots > 0 {
-            let step = self.tuning.moves.drain(1..).next().map_or(0.5, |local| local.step);
-            self.tuning.moves.push(JointMove { law: guess.of_state(), is_local: true, step });
+    /// Moves each guess to the walkers around it, whose `states` these are, and fits the guides there.
+    fn follow_walkers(&mut self, states: &DMatrix<f64>) -> Result<()> {
+        /// The average of fewer would be far from the peak.
+        const FEWEST_WALKERS: usize = 4;
+        let team_size = states.ncols() / self.teams.len();
+        let memories = self.teams.iter_mut().map(|team| team.swarm.records()).collect::<Result<Vec<_>>>()?;
+        let peaks = &mut self.tuning.peaks;
+        for (members, Peak { guess, .. }) in peaks.members(states).iter().zip(&mut peaks.0) {
+            if members.len() >= FEWEST_WALKERS {
+                let own = guess.own.map_with_location(|axis, cell, _| {
+                    let value = |walker: &usize| memories[walker / team_size].get(cell, walker % team_size, axis);
+                    members.iter().map(value).map(f64::from).sum::<f64>() / members.len() as f64
+                });
+                guess.move_to(&states.select_columns(members).column_mean(), own);
+            }
         }
+        let (problem, peaks_before) = (self.job.most_summed(), peaks.0.len());
+        if peaks_before > 1 {
+            self.survey(problem, |peaks, surveyor, random| peaks.weigh(&problem.model, surveyor, random))?;
+        }
+        if self.tuning.peaks.0.len() < peaks_before { self.start() } else { self.fit_guides() }
+    }
+
+    fn fit_guides(&mut self) -> Result<()> {
+        let problem @ Problem { model, data } = &self.job.problem;
+        let entries = guide_entries(model);
+        let mut tables = vec![0.0; data.blocks() * MOST_PEAKS * entries];
+        self.survey(problem, |peaks, surveyor, _| {
+            for (peak, Peak { guess, picture, .. }) in peaks.0.iter_mut().enumerate() {
+                for (cell, fit) in guess.guides(model, surveyor)?.iter().enumerate() {
+                    let guide = table(model, &guess.own.as_slice()[cell * model.per_cell..][..model.per_cell], fit);
+                    let place = &mut tables[(cell * MOST_PEAKS + peak) * entries..];
+                    place.iter_mut().zip(guide).for_each(|(entry, value)| *entry = value);
+                }
+                *picture = guess.of_state();
+            }
+            Ok(())
+        })?;
+        self.teams.iter_mut().for_each(|team| team.swarm.tables_mut().copy_from_slice(&tables));
         Ok(())
     }
 
-    fn with_surveyor<T>(&mut self, problem: &Problem, work: impl FnOnce(&mut Surveyor) -> Result<T>) -> Result<T> {
-        let (has_counts, cpu) = (problem.model.balance.slots > 0, Device::cpu());
+    fn survey<T>(
+        &mut self,
+        problem: &Problem,
+        work: impl FnOnce(&mut Peaks, &mut Surveyor, &mut Stream) -> Result<T>,
+    ) -> Result<T> {
+        let (has_counts, cpu) = (problem.model.samples_counts(), Device::cpu());
         let device = if has_counts || problem.data.blocks() < CELLS_FOR_A_DEVICE { &cpu } else { self.device };
         let seed = derived(self.seed, 2 + self.progress.climbs + self.progress.window);
         let mut surveyor = match self.surveyor.take().filter(|_| !has_counts) {
             Some(surveyor) => surveyor,
-            None => Surveyor::new(&problem.model, problem.data.clone(), device, seed)?,
+            None => Surveyor::new(&problem.model, problem.data.clone(), device, PROBES, seed)?,
         };
-        let outcome = work(&mut surveyor);
+        let outcome = work(&mut self.tuning.peaks, &mut surveyor, &mut seed.stream(Purpose::Start, 0, 0));
         self.surveyor = (!has_counts).then_some(surveyor);
         outcome
     }
@@ -200,9 +249,9 @@ fn take_turns([mut running, mut waiting]: [&mut Team; 2], tuning: &Tuning, sweep
         (ran, prepared, running, waiting) = (sums?, next?, waiting, running);
     }
     let join = |both: &[Swept]| {
-        let (mut states, (which_move, share)) = (both[0].states.clone(), both[0].acceptance);
+        let (mut states, (joint, share)) = (both[0].states.clone(), both[0].acceptance);
         states.extend(both[1].states.iter().copied());
-        Swept { states, acceptance: (which_move, (share + both[1].acceptance.1) / 2.0) }
+        Swept { states, acceptance: (joint, (share + both[1].acceptance.1) / 2.0) }
     };
     Ok(swept.chunks(2).map(join).collect())
 }

@@ -166,11 +166,11 @@ fn doubts(fit: &SavedFit) -> Markup {
         let own = group["undetermined"].as_array().into_iter().flatten().filter_map(Value::as_str);
         open.extend(own.map(|sentence| format!("{about}{sentence}")));
     }
-    let modes =
-        sampler_findings(fit).into_iter().filter_map(|(_, findings)| findings["modes"].as_array().map(Vec::len)).max();
+    let of_groups = fit.list("/findings/groups").iter().filter_map(|group| group["sampler"]["modes"].as_array());
+    let modes = of_groups.map(Vec::len).fold(fit.list("/findings/modes").len(), usize::max);
     html! {
         @if !open.is_empty() { (verdict(Tone::Doubtful, "The data leave some things open.", "Don't read these as measurements.", &open)) }
-        @if let Some(modes @ 2..) = modes {
+        @if modes > 1 {
             (verdict(Tone::Doubtful, &format!("The posterior has {modes} separate modes."), "A mean may lie between them, so look at the marginals.", &[]))
         }
     }

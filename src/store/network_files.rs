@@ -19,7 +19,7 @@ pub fn write_network_fit(
     folder: &Folder,
     record: &RunRecord,
     job: &NetworkJob,
-    fit @ NetworkFit { posterior, cells, split }: &NetworkFit,
+    fit @ NetworkFit { posterior, cells, modes, split }: &NetworkFit,
     (check, coarseness): (&Check, &Coarseness),
 ) -> Result<()> {
     let (traces, names) = (job.traces(), Vec::from_iter(cells.names.iter().map(String::as_str)));
@@ -46,7 +46,7 @@ pub fn write_network_fit(
 
     let spread = |column: usize| json!(Spread::of(&mut Vec::from_iter(new_cells.iter().map(|row| row[column]))));
     let population: Map<_, _> = names.iter().enumerate().map(|(column, &name)| (name.into(), spread(column))).collect();
-    let findings = json!({ "fit_check": check, "frames": coarseness, "population": population });
+    let findings = json!({ "fit_check": check, "frames": coarseness, "population": population, "modes": modes });
     record.write_with_sweeps(&folder.stage("run.json"), posterior, findings, Some(json!(split)))
 }
 

@@ -10,7 +10,7 @@ use lagwalk::formula::Document;
 use lagwalk::input::{Frame, Traces};
 use lagwalk::math::random::Seed;
 use lagwalk::network::{Check, Coarseness, Likelihood, Network, NetworkFit, NetworkJob, Options, Simulation};
-use statrs::distribution::{Continuous, Discrete, Gamma, Poisson};
+use statrs::distribution::{Continuous, Discrete, Gamma, LogNormal, Poisson};
 
 use crate::Suite;
 
@@ -40,6 +40,9 @@ pub fn register(suite: &mut Suite) {
         the_correction_removes_the_bias_that_is_foretold,
     );
     suite.on_cpu("network::samples_what_it_cannot_sum", samples_what_it_cannot_sum);
+    suite.on_both("network::weighs_two_modes_as_their_priors_say", weighs_two_modes_as_their_priors_say);
+    suite.on_cpu("network::drops_a_peak_that_does_not_matter", drops_a_peak_that_does_not_matter);
+    suite.on_cpu("network::names_modes_that_it_cannot_weigh", names_modes_that_it_cannot_weigh);
 }
 
 fn network(text: &str) -> Network {
@@ -244,4 +247,64 @@ fn samples_what_it_cannot_sum(device: &Device) {
             { change = 'A ->', rate = 'decay' }, { change = 'B ->', rate = 'decay' }, { change = 'C ->', rate = 'decay' },
         ]";
     assert_eq!(recover(network(stages), device, Options::default()).0.sampled_counts(), 2);
+}
+
+/// The likelihood stays the same when the two routes swap roles.
+const TWO_ROUTES: &str = "species = ['A']
+    parameters = { one = 'per_cell(30)', other = 'per_cell(30)', first = 'uniform(0, 14)', second = 'lognormal(1.5, 1)' }
+    simulate = { cells = 5, frames = 21, truth = { first = 4, second = 12 } }
+    reaction = [
+        { change = '-> A', rate = 'one', delay = 'gamma(20, 20 / first)' },
+        { change = '-> A', rate = 'other', delay = 'gamma(20, 20 / second)' },
+    ]";
+
+fn simulated_job(text: &str, options: Options) -> NetworkJob {
+    let traces = Simulation::new(&network(text)).unwrap().run(Seed(1)).unwrap().traces;
+    NetworkJob::new(network(text), traces, options).unwrap()
+}
+
+/// The priors have different coordinates, so the two modes differ in volume as well as in weight.
+fn weighs_two_modes_as_their_priors_say(device: &Device) {
+    let settings = Settings { ess: 2000.0, walkers: Some(64), ..Settings::with_seed(1) };
+    let NetworkFit { posterior, modes, .. } = fit(&simulated_job(TWO_ROUTES, Options::default()), device, settings);
+    let (series, prior) = (posterior.draws.series(), LogNormal::new(1.5, 1.0).unwrap());
+    let as_made =
+        Vec::from_iter(series[4].values.iter().zip(series[5].values).filter(|(first, second)| first < second));
+    let odds_of_swap =
+        |&(&first, &second): &(&f64, &f64)| f64::from(second < 14.0) * prior.pdf(first) / prior.pdf(second);
+    let expected = 1.0 / (1.0 + as_made.iter().map(odds_of_swap).sum::<f64>() / as_made.len() as f64);
+    let found = as_made.len() as f64 / series[4].values.len() as f64;
+    // Over four standard errors.
+    assert!(modes.len() == 2 && (found - expected).abs() < 0.04, "{found}, not {expected}: {modes:?}");
+    assert!((modes[1].weight - found).abs() < 1e-3);
+    measured!("the lighter of two modes on {device}: {found:.3} of the draws, against {expected:.3}");
+}
+
+/// Only repression tells these routes apart. A few cells taken as alike hardly show it, and all cells settle it.
+fn drops_a_peak_that_does_not_matter(device: &Device) {
+    let text = "species = ['A']
+        parameters = { one = 'per_cell(30)', other = 'per_cell(30)', first = 'lognormal(2, 1)', second = 'lognormal(2, 1)' }
+        simulate = { cells = 150, frames = 21, truth = { first = 4, second = 12 } }
+        reaction = [
+            { change = '-> A', rate = 'one', delay = 'gamma(20, 20 / first)' },
+            { change = '-> A', hazard = 'other / (1 + A / 1000)', delay = 'gamma(20, 20 / second)' },
+        ]";
+    let job = simulated_job(text, Options::default());
+    for seed in 0..4 {
+        let NetworkFit { posterior, modes, .. } = fit(&job, device, Settings::with_seed(seed));
+        let first = posterior.summary("first").unwrap().spread;
+        assert!(modes.is_empty() && (first.mean - 4.0).abs() < 4.0 * first.sd && first.sd < 0.2, "{first:?}");
+    }
+}
+
+/// Counts that are sampled for each route hold a walker to its mode. The later stages make the search use the rough likelihood.
+fn names_modes_that_it_cannot_weigh(device: &Device) {
+    let stages = "{ change = 'A -> B', rate = 0.02 }, { change = 'B -> C', rate = 0.02 },
+        { change = 'A ->', rate = 0.01 }, { change = 'B ->', rate = 0.01 }, { change = 'C ->', rate = 0.01 },";
+    let text = TWO_ROUTES.replace("['A']", "['A', 'B', 'C']").replace("reaction = [", &format!("reaction = [{stages}"));
+    let job = simulated_job(&text, Options { method: Method::Gibbs, ..Options::default() });
+    let NetworkFit { posterior, modes, .. } = job.fit(device, Settings::with_seed(1), &|_| ()).unwrap();
+    let problems = posterior.verdict.problems.join("\n");
+    assert!(modes.len() == 2 && problems.contains("give priors that tell them apart"), "{problems}");
+    assert!(!posterior.verdict.converged && posterior.draws.steps() < 100);
 }

@@ -4,13 +4,14 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::evidence::Bridges;
-use super::modes::Census;
 use super::walkers::{Snapshot, Walkers};
 use super::warm_up::{Tuned, WarmUp};
-use super::{Evidence, MAX_DIMENSIONS, Mix, Mode, Target};
+use super::{Evidence, MAX_DIMENSIONS, Mix, Target};
 use crate::backend::{Device, Pass, Swarm};
 use crate::checkpoint::{Archive, Kept};
-use crate::ensemble::{Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Posterior, Run, Settings, Verdict};
+use crate::ensemble::{
+    Census, Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Mode, Posterior, Run, Settings, Verdict,
+};
 use crate::error::{Error, Result};
 use crate::kernel::{Layout, TILE};
 
@@ -125,7 +126,7 @@ impl Target {
             let spacing = settings.steps.map_or_else(|| tuned.spacing(&walkers, device), |_| 1);
             let draws = Draws::new(walkers.layout, quantities.len()).thinned(spacing, settings.steps.unwrap_or(0));
             let mut chain = Recording {
-                census: Census::new(&walkers.clusters, quantities.len()),
+                census: Census::new(walkers.clusters.iter().map(|one| (one.members.len(), &one.law)), quantities.len()),
                 bridges: walkers.ladder.is_tempered().then(|| Bridges::new(&walkers.ladder)),
                 best: (f64::NEG_INFINITY, Vec::new()),
                 tuned,
@@ -237,21 +238,21 @@ impl Recording<'_> {
     }
 
     fn conclude(mut self, posterior: &mut Posterior) -> Result<Findings> {
-        let Posterior { quantities, summaries, verdict, .. } = posterior;
         if let Some(rate) = self.slowest_swap() {
-            verdict.fail(format!(
+            posterior.verdict.fail(format!(
                 "two temperatures swap only {:.1}% of the time, too seldom for the evidence; raise --temperatures",
                 100.0 * rate
             ));
         }
-        let sds = Vec::from_iter(summaries.iter().map(|summary| summary.spread.sd));
         Ok(Findings {
             evidence: self.evidence(),
             moves: self.tuned.mix,
             used_f64: self.walkers.exact_offset.is_some(),
             rescued_walkers: self.tuned.rescued,
-            best_point: quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
-            modes: self.census.map_or_else(Vec::new, |census| census.conclude(quantities, &sds, verdict)),
+            best_point: posterior.quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
+            modes: self
+                .census
+                .map_or_else(Vec::new, |census| census.conclude(posterior, "try the default moves or --temperatures")),
             undefined_proposals: self.walkers.undefined_proposals()? - self.tuned.undefined_while_climbing,
         })
     }

@@ -2,11 +2,8 @@
 
 use nalgebra::DMatrix;
 
-use crate::ensemble::{Cluster, ENSEMBLES, Quantity, Verdict};
+use super::{ENSEMBLES, Gaussian, Posterior, Verdict};
 
-/// Clusters are one mode unless their centres are this many times the sum of their sds apart.
-/// The two halves of a flat law are 1.7 apart.
-const SEPARATION: f64 = 2.5;
 /// Fewer changes of mode than this say nothing of the modes' weights.
 const FEWEST_CROSSINGS: usize = 20;
 const QUANTITIES_NAMED: usize = 3;
@@ -38,8 +35,9 @@ impl std::fmt::Display for Mode {
 
 /// Counts draws by mode.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub(super) struct Census {
-    clusters: Vec<Cluster>,
+pub(crate) struct Census {
+    /// Each one's size and law.
+    clusters: Vec<(usize, Gaussian)>,
     mode_of_cluster: Vec<usize>,
     counts: Vec<[usize; ENSEMBLES]>,
     /// A column for each mode.
@@ -51,29 +49,30 @@ pub(super) struct Census {
 
 impl Census {
     /// A census of draws of this many `quantities`, if the `clusters` make more than one mode.
-    pub fn new(clusters: &[Cluster], quantities: usize) -> Option<Self> {
+    pub fn new<'a>(clusters: impl Iterator<Item = (usize, &'a Gaussian)>, quantities: usize) -> Option<Self> {
+        let clusters = Vec::from_iter(clusters.map(|(size, law)| (size, law.clone())));
         let mut modes: Vec<usize> = (0..clusters.len()).collect();
         for (one, other) in (0..clusters.len()).flat_map(|one| (0..one).map(move |other| (one, other))) {
-            if !are_apart(&clusters[one], &clusters[other]) {
+            if !clusters[one].1.is_apart_from(&clusters[other].1) {
                 let (from, to) = (modes[one], modes[other]);
                 modes.iter_mut().filter(|mode| **mode == from).for_each(|mode| *mode = to);
             }
         }
         modes.iter().any(|&mode| mode != modes[0]).then(|| Self {
-            clusters: clusters.to_vec(),
             mode_of_cluster: modes,
             counts: vec![[0; ENSEMBLES]; clusters.len()],
             sums: DMatrix::zeros(quantities, clusters.len()),
             last_modes: Vec::new(),
             crossings: 0,
+            clusters,
         })
     }
 
-    /// Counts one step: the walkers' `positions` in the frame, and the quantities `reported` there.
+    /// Counts one step: the walkers' `positions`, and the quantities `reported` there.
     pub fn observe(&mut self, positions: &DMatrix<f64>, reported: &DMatrix<f64>) {
         let mut best = vec![(f64::NEG_INFINITY, 0); positions.ncols()];
-        for (Cluster { members, law }, &mode) in self.clusters.iter().zip(&self.mode_of_cluster) {
-            let height = (members.len() as f64).ln() - law.ln_volume();
+        for ((size, law), &mode) in self.clusters.iter().zip(&self.mode_of_cluster) {
+            let height = (*size as f64).ln() - law.ln_volume();
             for (best, standard) in best.iter_mut().zip(law.standardize_all(positions).column_iter()) {
                 let score = height - standard.norm_squared() / 2.0;
                 *best = if score > best.0 { (score, mode) } else { *best };
@@ -88,8 +87,19 @@ impl Census {
         self.last_modes = modes;
     }
 
-    /// The modes, heaviest first, for quantities with these `sds`. Names them in a `verdict` that fails.
-    pub fn conclude(&self, quantities: &[Quantity], sds: &[f64], verdict: &mut Verdict) -> Vec<Mode> {
+    /// Asks for a longer run if a light mode has had a few visits, but too few to weigh it by.
+    pub fn judge(&self, verdict: &mut Verdict) {
+        if self.crossings > 0 {
+            verdict.require(FEWEST_CROSSINGS as f64 / self.crossings as f64, "a mode is seldom entered or left".into());
+        }
+    }
+
+    /// The modes, heaviest first. A verdict that fails names them, with the `advice` if walkers stayed in theirs.
+    pub fn conclude(
+        &self,
+        Posterior { quantities, summaries, verdict, .. }: &mut Posterior,
+        advice: &str,
+    ) -> Vec<Mode> {
         let draws = |mode: usize| self.counts[mode].iter().sum::<usize>() as f64;
         let visited: Vec<usize> = (0..self.counts.len()).filter(|&mode| draws(mode) > 0.0).collect();
         if visited.len() < 2 {
@@ -98,7 +108,7 @@ impl Census {
         let mean = |mode: usize, quantity: usize| self.sums[(quantity, mode)] / draws(mode);
         let contrast = |quantity: usize| {
             let gaps = visited.iter().map(|&mode| (mean(mode, quantity) - mean(visited[0], quantity)).abs());
-            gaps.fold(0.0, f64::max) / sds[quantity].max(f64::MIN_POSITIVE)
+            gaps.fold(0.0, f64::max) / summaries[quantity].spread.sd.max(f64::MIN_POSITIVE)
         };
         let mut telling: Vec<usize> = (0..quantities.len()).collect();
         telling.sort_by(|&one, &other| contrast(other).total_cmp(&contrast(one)));
@@ -118,7 +128,7 @@ impl Census {
         modes.sort_by(|one, other| other.weight.total_cmp(&one.weight));
         if self.crossings < FEWEST_CROSSINGS {
             verdict.fail(format!(
-                "walkers changed mode only {} times, so the weights of the {} modes are unknown; try the default moves or --temperatures",
+                "walkers changed mode only {} times, so the weights of the {} modes are unknown; {advice}",
                 self.crossings,
                 modes.len()
             ));
@@ -128,13 +138,4 @@ impl Census {
         }
         modes
     }
-}
-
-/// Judged along Fisher's discriminant.
-fn are_apart(one: &Cluster, other: &Cluster) -> bool {
-    let (one, other) = (&one.law, &other.law);
-    let gap = &other.mean - &one.mean;
-    let pooled = &one.factor * one.factor.transpose() + &other.factor * other.factor.transpose();
-    let direction = pooled.cholesky().map_or_else(|| gap.clone(), |pooled| pooled.solve(&gap));
-    direction.dot(&gap) > SEPARATION * (one.factor.tr_mul(&direction).norm() + other.factor.tr_mul(&direction).norm())
 }
