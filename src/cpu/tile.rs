@@ -85,17 +85,24 @@ pub trait TileKernel: Send + Sync + 'static {
     }
 }
 
+/// A build for an older processor may run on a newer one, unless it has `--cfg this_processor_only`.
+#[cfg(target_arch = "x86_64")]
+const MAY_HAVE_AVX512: bool = cfg!(any(target_feature = "avx512vbmi2", not(this_processor_only)));
+
 impl<K: LaneKernel> TileKernel for K {
     // `dispatch!` would add SSE4.2, which costs a third of the build and serves processors from before 2013.
     #[cfg(target_arch = "x86_64")]
     fn run_tile(&self, level: Level, tile: Tile<'_>) {
         match level {
-            Level::Avx512(simd) => run_with(simd, self, tile),
+            Level::Avx512(simd) if MAY_HAVE_AVX512 => run_with(simd, self, tile),
             // A build with `-C target-cpu=native` leaves out what its processor would never run.
             _ if cfg!(target_feature = "avx512vbmi2") => {
                 run_with(Level::new().as_avx512().expect("the build is for AVX-512"), self, tile)
             }
             Level::Avx2(simd) => run_with(simd, self, tile),
+            _ if cfg!(all(this_processor_only, target_feature = "avx2")) => {
+                run_with(Level::new().as_avx2().expect("the build is for AVX2"), self, tile)
+            }
             _ => run_with(level.as_sse2().expect("all of x86-64 has SSE2"), self, tile),
         }
     }
@@ -109,6 +116,7 @@ impl<K: LaneKernel> TileKernel for K {
     #[cfg(target_arch = "x86_64")]
     fn run_tiles(&self, level: Level, [one, other]: [Tile<'_>; 2]) {
         if K::TAKES_TWINS
+            && MAY_HAVE_AVX512
             && let Level::Avx512(simd) = level
         {
             simd.vectorize(

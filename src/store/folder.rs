@@ -147,7 +147,7 @@ impl Folder {
 
     /// Where to write one of the files.
     pub(super) fn stage(&self, file: &str) -> PathBuf {
-        debug_assert!(self.files.contains(&file));
+        assert!(self.files.contains(&file));
         self.staging.path().join(file)
     }
 

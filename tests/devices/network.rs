@@ -303,8 +303,10 @@ fn names_modes_that_it_cannot_weigh(device: &Device) {
         { change = 'A ->', rate = 0.01 }, { change = 'B ->', rate = 0.01 }, { change = 'C ->', rate = 0.01 },";
     let text = TWO_ROUTES.replace("['A']", "['A', 'B', 'C']").replace("reaction = [", &format!("reaction = [{stages}"));
     let job = simulated_job(&text, Options { method: Method::Gibbs, ..Options::default() });
-    let NetworkFit { posterior, modes, .. } = job.fit(device, Settings::with_seed(1), &|_| ()).unwrap();
+    let NetworkFit { posterior, modes, cells, .. } = job.fit(device, Settings::with_seed(1), &|_| ()).unwrap();
     let problems = posterior.verdict.problems.join("\n");
     assert!(modes.len() == 2 && problems.contains("give priors that tell them apart"), "{problems}");
     assert!(!posterior.verdict.converged && posterior.draws.steps() < 100);
+    // Counts that couldn't pass from one route to the other would drag the parameters away from both modes.
+    assert!(Check::new(&job, &cells, Seed(1)).passed);
 }
