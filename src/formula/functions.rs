@@ -98,7 +98,7 @@ fn unary<'g>(name: &str, x: Node<'g>) -> Outcome<'g> {
         }
         "logit" => (ln_or_zero(x) - ln_or_zero(one - x), Some(x.below(0.0) | x.above(1.0))),
         "inv_logit" => (logistic(x), None),
-        "softplus" => (x.at_least(0.0) + ln_1p((-x.abs()).exp()), None),
+        "softplus" => (softplus(x), None),
         "lgamma" => (ln_gamma(x), Some(!x.above(0.0))),
         "erf" => (normal_cdf(x * SQRT_2) * 2.0 - 1.0, None),
         "normal_cdf" => (normal_cdf(x), None),

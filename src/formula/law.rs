@@ -5,7 +5,7 @@ use super::parse::{Expr, Kind};
 use super::{Document, Node};
 use crate::error::{Result, suggestion};
 use crate::math::Real;
-use crate::math::distributions::{FAMILIES, Family, Support};
+use crate::math::distributions::{FAMILIES, Family, ROOT_OF_SCALE, Support};
 use crate::math::elementary::ln_or_zero;
 
 /// A distribution whose arguments are positions in one flat list.
@@ -81,6 +81,9 @@ impl Law {
 
     /// A support that holds that of every part, or `None` if any part is of counts.
     pub fn support<'g>(&self, like: Node<'g>, arguments: &[Node<'g>]) -> Option<Support<Node<'g>>> {
+        if let Self::Family(Family::HalfNormal, own) = self {
+            return Some(Support::FromZero(arguments[own.start]));
+        }
         let each: Option<Vec<_>> =
             self.families().into_iter().map(|(family, own)| family.support(like, &arguments[own])).collect();
         each?.into_iter().reduce(|all, one| if all == one { all } else { Support::Line })
@@ -93,6 +96,10 @@ impl Law {
     /// [`Family::start`], wide enough to span all parts.
     pub fn start<'g>(&self, like: Node<'g>, arguments: &[Node<'g>]) -> (Node<'g>, Option<Node<'g>>) {
         let support = self.support(like, arguments);
+        if let Some(Support::FromZero(_)) = support {
+            // The median and the sd of the root of a half-normal value.
+            return (like.constant(0.82 * ROOT_OF_SCALE), Some(like.constant(0.35 * ROOT_OF_SCALE)));
+        }
         let of_part = |(family, own): (Family, std::ops::Range<usize>)| {
             let own = &arguments[own];
             if family.support(like, own) == support { family.start(like, own) } else { Family::Flat.start(like, &[]) }

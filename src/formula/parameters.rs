@@ -11,8 +11,8 @@ use crate::ensemble::Quantity;
 use crate::ensemble::sampler::{MAX_DIMENSIONS, Space};
 use crate::error::Result;
 use crate::math::Real;
-use crate::math::distributions::Support;
-use crate::math::elementary::{LN_ZERO, ln_logistic_slope, logistic};
+use crate::math::distributions::{ROOT_OF_SCALE, Support};
+use crate::math::elementary::{LN_ZERO, ln_logistic_slope, logistic, softplus};
 use crate::math::random::Stream;
 
 /// A parameter before its prior is compiled.
@@ -155,6 +155,11 @@ fn constrain<R: Real>(support: Support<R>, coordinate: R) -> (R, R) {
         // Past f32's range the value would stand still while its Jacobian grew, making a false mode.
         Support::Positive => {
             (coordinate.exp(), R::select(coordinate.abs().below(80.0), coordinate, coordinate.constant(LN_ZERO)))
+        }
+        // As a logarithm, a posterior that reaches zero has a long tail, which bends every ridge that it lies on.
+        Support::FromZero(scale) => {
+            let root = softplus(coordinate) * ROOT_OF_SCALE.recip();
+            (scale * root.square(), (scale * (2.0 / ROOT_OF_SCALE)).ln() + root.ln() - softplus(-coordinate))
         }
         Support::Between(low, high) => {
             ((low + (high - low) * logistic(coordinate)).min(high), (high - low).ln() + ln_logistic_slope(coordinate))

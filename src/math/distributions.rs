@@ -69,11 +69,16 @@ pub enum Support<R> {
     Line,
     /// Those above zero.
     Positive,
+    /// Those above zero, of about this scale, where zero itself is likely. Only a prior is ever given this.
+    FromZero(R),
     /// Those between two bounds.
     Between(R, R),
     /// Those between two positive bounds, spread evenly in their logarithm.
     LogBetween(R, R),
 }
+
+/// The coordinate of the scale of a [`Support::FromZero`]. Coordinates are roots down to about 1, and logarithms below.
+pub const ROOT_OF_SCALE: f64 = 100.0;
 
 impl Family {
     /// The support, or `None` for counts. `like` is any value of the evaluator.
@@ -123,7 +128,7 @@ impl Family {
             (Binomial, _) => not_a_count(x) | arguments[0].less_than(x),
             (_, None) => not_a_count(x),
             (_, Some(Support::Line)) => x.constant(0.0).below(0.0),
-            (_, Some(Support::Positive)) => !x.above(0.0),
+            (_, Some(Support::Positive | Support::FromZero(_))) => !x.above(0.0),
             (_, Some(Support::Between(low, high) | Support::LogBetween(low, high))) => {
                 x.less_than(low) | high.less_than(x)
             }

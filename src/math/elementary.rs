@@ -44,6 +44,12 @@ pub fn logistic<R: Real>(x: R) -> R {
     R::select(x.below(0.0), small, x.constant(1.0)) / (small + 1.0)
 }
 
+/// ln(1 + eˣ).
+#[inline(always)]
+pub fn softplus<R: Real>(x: R) -> R {
+    x.at_least(0.0) + ln_1p((-x.abs()).exp())
+}
+
 /// ln of the slope of [`logistic`].
 #[inline(always)]
 pub fn ln_logistic_slope<R: Real>(x: R) -> R {

@@ -191,7 +191,7 @@ impl<'g> Formulas<'g> {
         };
         let is_simple = value.as_constant().is_some()
             || formula.and_then(|formula| formula.get_ref().as_str()).is_some_and(is_parameter);
-        match is_simple.then(|| [-30.0, 30.0].map(at_coordinate)) {
+        match is_simple.then(|| [-30.0, 1e6].map(at_coordinate)) {
             Some([low, high]) if 0.0 <= low && low <= high && high <= MAX_DELAY => Ok(Bounded { value, low, high }),
             _ => Err(self.circuit.document.error(
                 formula.map_or(0..0, Formula::span),

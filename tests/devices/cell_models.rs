@@ -22,7 +22,7 @@ pub fn register(suite: &mut Suite) {
         auto_takes_counts_only_where_they_are_exact()
     });
     suite.on_cpu("cells::models::a_seed_fixes_a_fit_of_fluorescence", a_seed_fixes_a_fit_of_fluorescence);
-    suite.with_shared_data(|suite| {
+    suite.on_request(|suite| {
         suite.on_cpu("cells::models::one_frame_of_yfp_barely_moves_the_delay", one_frame_of_yfp_barely_moves_the_delay);
         suite.on_cpu("cells::models::the_papers_claims_on_its_simulations", the_papers_claims_on_its_simulations);
     });

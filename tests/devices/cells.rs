@@ -23,7 +23,7 @@ pub fn register(suite: &mut Suite) {
     // Against an ESS of 4,000 or more, these are five standard errors or more.
     register_references(suite, &own, [0.15, 0.1]);
     register_references(suite, &Reference::all("onset_posterior.json", fixture), [0.15, 0.1]);
-    suite.with_shared_data(|suite| {
+    suite.on_request(|suite| {
         let paper = Reference::all("paper_posteriors.json", |name| shared_data(&format!("cells/{name}")));
         // Against an ESS of 1,600 or more, 0.25 sd is over eight standard errors.
         register_references(suite, &paper, [0.25, 0.2]);
@@ -35,9 +35,13 @@ pub fn register(suite: &mut Suite) {
     });
     for method in METHODS {
         let (job, same_job) = (own[0].job(method), own[0].job(method));
-        suite.on_cpu(&format!("cells::reported_ess_is_honest::{method:?}"), move |device| {
-            reported_ess_is_honest(device, &job)
-        });
+        let name = format!("cells::reported_ess_is_honest::{method:?}");
+        let register = |suite: &mut Suite| suite.on_cpu(&name, move |device| reported_ess_is_honest(device, &job));
+        if method == Method::Gibbs {
+            suite.on_request(register)
+        } else {
+            register(suite)
+        }
         suite.on_both(&format!("cells::a_seed_fixes_the_draws::{method:?}"), move |device| {
             a_seed_fixes_the_draws(device, &same_job)
         });

@@ -1,7 +1,7 @@
 //! Tests that run on both back ends.
 //!
 //! With no adapter, GPU tests show as ignored, unless `LAGWALK_REQUIRE_GPU` is set: then they fail.
-//! Tests that read other people's data are always ignored; `--include-ignored` runs them.
+//! Tests that read other people's data, or calibrate at length, are always ignored; `--include-ignored` runs them.
 
 /// Prints a figure that the docs quote, if `LAGWALK_SHOW_FIGURES` is set.
 macro_rules! measured {
@@ -57,7 +57,7 @@ impl Suite {
     }
 
     /// Marks the tests that `register` adds as ignored.
-    fn with_shared_data(&mut self, register: impl FnOnce(&mut Self)) {
+    fn on_request(&mut self, register: impl FnOnce(&mut Self)) {
         self.ignores = true;
         register(self);
         self.ignores = false;

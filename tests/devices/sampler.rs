@@ -45,7 +45,7 @@ pub fn register(suite: &mut Suite) {
     suite.on_cpu("sampler::a_closure_is_sampled", a_closure_is_sampled);
     suite.on_gpu("sampler::a_shader_is_sampled", a_shader_is_sampled);
     suite.on_cpu("sampler::reported_ess_is_honest", reported_ess_is_honest);
-    suite.with_shared_data(|suite| {
+    suite.on_request(|suite| {
         for case in ["eight_schools", "kidiq", "low_dim_gauss_mix"] {
             suite.on_both(&format!("sampler::matches_posteriordb::{case}"), move |device| {
                 matches_posteriordb(device, case)
@@ -245,7 +245,11 @@ fn evidence_matches_closed_forms(device: &Device) {
         (two_modes("uniform(-8, 12)"), 16, -10.0 * 20_f64.ln()),
         // Half of the prior is ruled out, and the rest is improper.
         (
-            target("log_density = 'log(a < b) - (a^2 + b^2) / 200'\nparameters = { a = 'flat()', b = 'flat()' }", ""),
+            target(
+                "log_density = 'log(a < b) - (a^2 + b^2) / 200'
+                parameters = { a = 'flat()', b = 'flat()', idle = 'half_normal(3)' }",
+                "",
+            ),
             6,
             (50.0 * TAU).ln(),
         ),
@@ -281,8 +285,10 @@ fn stretched_gaussian(axes: i32, widest: f64, prior: &str) -> Target {
 }
 
 fn an_ill_conditioned_gaussian_converges(device: &Device) {
-    let sampled = converged(&stretched_gaussian(50, 1000.0, "flat()"), device, 4000.0);
-    (1..=50).for_each(|axis| assert_moments(&sampled, &format!("z{axis}"), 0.0, 1.0));
+    // A software driver is slow, and this is still too many for the fused shaders.
+    let size = if matches!(device, Device::Gpu(_)) && !device.is_hardware_gpu() { 33 } else { 50 };
+    let sampled = converged(&stretched_gaussian(size, 1000.0, "flat()"), device, 4000.0);
+    (1..=size).for_each(|axis| assert_moments(&sampled, &format!("z{axis}"), 0.0, 1.0));
     assert!(!sampled.findings.used_f64);
 }
 

@@ -258,7 +258,7 @@ fn mistakes_get_status_2_and_a_list_of_what_was_found() {
         let printed = scratch.run(&format!("{FILES} {flags}"), 2);
         assert!(printed.contains(expected), "{printed}");
     }
-    let circuit = "density = 'OD600'\ninducers = ['dose']\n[parameters]\ntop = 'lognormal(9, 2)'\n[channel.reporter]\n";
+    let circuit = "density = 'OD600'\ninducers = ['dose']\n[parameters]\ntop = 'half_normal(5)'\n[channel.reporter]\n";
     for (lines, expected) in [
         (
             "rate = 'top * hill(doze, 2, 40)'",
