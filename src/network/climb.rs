@@ -15,6 +15,7 @@ use crate::checkpoint::matrix;
 use crate::ensemble::Gaussian;
 use crate::error::Result;
 use crate::math::Real;
+use crate::math::elementary::LN_ZERO;
 use crate::math::random::Stream;
 use crate::math::special::exp_gap;
 
@@ -228,7 +229,9 @@ impl Guess {
         let of_laws = model.network.per_cell.iter().zip(&laws).map(|(parameter, &law)| {
             parameter.hyperprior().log_posterior(law, Totals::new(draws.len(), law.ln_mean, [0.0; 2]), 0.0)
         });
-        Ok(of_cells.chain(of_laws).sum::<f64>() + model.network.shared.log_priors(&shared)[0] + state.ln_volume())
+        let total = of_cells.chain(of_laws).sum::<f64>() + model.network.shared.log_priors(&shared)[0];
+        // A guess so wild that its sum overflows must still rank last.
+        Ok((total + state.ln_volume()).max(LN_ZERO))
     }
 
     /// Takes the best of several shares of Newton's step. Returns whether this is as good as the peak.
