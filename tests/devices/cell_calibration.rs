@@ -29,7 +29,9 @@ const NOISE: [(&str, f64, f64); 4] =
     [("scale", 1.0, 0.3), ("noise_floor", 2.0, 0.3), ("noise_cv", 0.03, 0.3), ("frame_noise", 0.05, 0.3)];
 
 pub fn register(suite: &mut Suite) {
-    suite.on_cpu("cells::calibration::ranks_are_uniform_for_counts", ranks_are_uniform_for_counts);
+    suite.on_request(|suite| {
+        suite.on_cpu("cells::calibration::ranks_are_uniform_for_counts", ranks_are_uniform_for_counts)
+    });
     suite.on_cpu("cells::calibration::intervals_cover_for_fluorescence", intervals_cover_for_fluorescence);
     suite.on_cpu("cells::calibration::defaults_cover_the_delay_where_counts_do_not", defaults_cover_the_delay);
 }
