@@ -102,3 +102,25 @@ pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -
     let nearest = distances.min().filter(|(distance, _)| *distance <= unknown.chars().count().div_ceil(3));
     nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
 }
+
+/// A `path` as one word of a command that the user can paste into a shell.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into_owned() };
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}
+
+/// `text` with each character that a terminal would obey spelled out, since labels come from users' files.
+pub fn printable(text: impl fmt::Display) -> String {
+    let is_obeyed = |letter: char| match letter {
+        '\n' | '\t' => false,
+        // These reverse the order in which text is shown.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => letter.is_control(),
+    };
+    let mut shown = String::new();
+    for letter in text.to_string().chars() {
+        if is_obeyed(letter) { shown.extend(letter.escape_unicode()) } else { shown.push(letter) }
+    }
+    shown
+}

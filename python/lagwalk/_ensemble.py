@@ -1,6 +1,8 @@
 """emcee's interface, on the Rust library's moves."""
 
+import hashlib
 import operator
+import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,15 +30,16 @@ class Pool(Protocol):
 
 @dataclass
 class State:
-    """The walkers at one step. As in emcee, it unpacks into `coords, log_prob, random_state`; the last is None."""
+    """The walkers at one step. As in emcee, it unpacks into `coords, log_prob, random_state`."""
 
     coords: Floats
     log_prob: Floats | None = None
+    random_state: Any = None
 
-    def __iter__(self) -> Iterator[Floats | None]:
-        return iter((self.coords, self.log_prob, None))
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.coords, self.log_prob, self.random_state))
 
-    def __getitem__(self, index: int) -> Floats | None:
+    def __getitem__(self, index: int) -> Any:
         return tuple(self)[index]
 
 
@@ -82,6 +85,7 @@ class EnsembleSampler:
             self._function = Function(log_prob_fn, () if args is None else args, kwargs or {}, parameter_names)
         seed = _seed_from_numpy() if seed is None else _at_least(0, seed, "seed")
         self._walkers = _native.Ensemble((self.nwalkers, self.ndim), _weighted(moves), model, device, seed)
+        self._seed, self._random_state = seed, (seed, 0)
         self.device = self._walkers.device
         if self._walkers.fallback:
             warnings.warn(self._walkers.fallback, stacklevel=2)
@@ -136,7 +140,7 @@ class EnsembleSampler:
         """Where the walkers are."""
         if self._last is None:
             raise AttributeError("the sampler has not been run")
-        return State(self._last.coords.copy(), np.array(self._last.log_prob))
+        return State(self._last.coords.copy(), np.array(self._last.log_prob), self._random_state)
 
     def get_autocorr_time(
         self, discard: int = 0, thin: int = 1, *, c: float = 5, tol: float = 50, quiet: bool = False
@@ -168,7 +172,10 @@ class EnsembleSampler:
             raise InputError("the initial walkers don't span every direction, so no move could leave their plane")
         known = state.log_prob if isinstance(state, State) else None
         log_prob = self._score(coords.copy()) if known is None else as_densities(known, self.nwalkers)
-        self._walkers.place(coords, log_prob)
+        # Walkers that met the same random numbers twice would not keep the posterior, so each start has its own.
+        seed = _mixed(self._seed, state.random_state if isinstance(state, State) else None, coords.tobytes())
+        self._walkers.place(coords, log_prob, seed)
+        self._random_state = (seed, 0)
         self._last = State(coords, log_prob)
 
     def _score(self, points: Floats) -> Floats:
@@ -199,6 +206,7 @@ class EnsembleSampler:
                     self._store(coords, log_prob, left)
                 self._last = State(coords[-1], log_prob[-1])
                 self._steps += len(coords) * thin_by
+                self._random_state = (self._random_state[0], self._random_state[1] + len(coords) * thin_by)
                 left -= len(coords)
                 bar.update(len(coords) * thin_by)
                 yield
@@ -239,6 +247,11 @@ def _seed_from_numpy() -> int:
     copy = np.random.RandomState()
     copy.set_state(np.random.get_state())
     return int.from_bytes(copy.bytes(8))
+
+
+def _mixed(*parts: object) -> int:
+    """A seed that depends on all `parts`."""
+    return int.from_bytes(hashlib.blake2b(pickle.dumps(parts, protocol=5), digest_size=8).digest())
 
 
 def _spans_every_direction(coords: Floats) -> bool:

@@ -138,12 +138,14 @@ def _fit(command: Command, out: PathLike | None, flags: dict[str, object]) -> Fi
 
 def _judged(status: int, fit: Fit, stacklevel: int) -> Fit:
     """Says aloud what the command line says by its exit status."""
-    if status == _POOR_FIT:
-        raise RuntimeError(f"the model fails its fit check\n{fit}")
+    if status == _POOR_FIT and "--strict" in fit.run.get("merged", fit.run)["arguments"]:
+        raise RuntimeError(f"the model fails its fit check, or a main quantity is not determined\n{fit}")
     if not fit.converged:
         warnings.warn("NOT CONVERGED: " + "; ".join(fit.run["convergence"]["problems"]), FitWarning, stacklevel)
     elif fit.fit_check_passed is False:
         warnings.warn("the model fails its fit check; print the result to see how", FitWarning, stacklevel)
+    elif fit.run["findings"].get("frames", {}).get("too_coarse"):
+        warnings.warn("the frames are too coarse, so the estimates are biased", FitWarning, stacklevel)
     return fit
 
 

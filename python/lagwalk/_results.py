@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from . import _native
 from ._native import InputError
 
 if TYPE_CHECKING:
@@ -109,7 +110,12 @@ class Fit(Folder):
         """
         import xarray
 
-        draws = xarray.open_datatree(self.folder / "posterior.zarr", engine="zarr", consolidated=False).load()
+        path = self.folder / "posterior.zarr"
+        _native.check_draws(self.folder)
+        try:
+            draws = xarray.open_datatree(path, engine="zarr", consolidated=False).load()
+        except ValueError as cause:
+            raise InputError(f"{path}: is damaged: {cause}") from cause
         if find_spec("arviz") and version("arviz").startswith("0."):
             draws = import_module("arviz").from_datatree(draws)
         return draws

@@ -60,8 +60,10 @@ impl Ensemble {
         })
     }
 
-    fn place(&self, py: Python<'_>, positions: PyBuffer<f64>, log_densities: PyBuffer<f64>) -> PyResult<()> {
-        self.walkers()?.place(&positions.to_vec(py)?, &log_densities.to_vec(py)?);
+    fn place(&self, py: Python<'_>, positions: PyBuffer<f64>, log_densities: PyBuffer<f64>, seed: u64) -> PyResult<()> {
+        let mut walkers = self.walkers()?;
+        walkers.place(&positions.to_vec(py)?, &log_densities.to_vec(py)?);
+        walkers.reseed(Seed(seed));
         Ok(())
     }
 

@@ -3,10 +3,12 @@
 mod command;
 mod ensemble;
 
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use lagwalk::cluster::Environment;
-use lagwalk::error::Error;
+use lagwalk::error::{Error, printable};
+use lagwalk::store::SavedFit;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -19,9 +21,9 @@ struct Failure(PyErr);
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self(match error {
-            Error::Input { .. } | Error::Usage(_) => InputError::new_err(error.to_string()),
-            Error::Write { .. } => PyOSError::new_err(error.to_string()),
-            _ => PyRuntimeError::new_err(error.to_string()),
+            Error::Input { .. } | Error::Usage(_) => InputError::new_err(printable(error)),
+            Error::Write { .. } => PyOSError::new_err(printable(error)),
+            _ => PyRuntimeError::new_err(printable(error)),
         })
     }
 }
@@ -50,11 +52,19 @@ fn pool() -> PyResult<&'static ThreadPool> {
     Ok(known.insert((std::process::id(), pool)).1)
 }
 
+/// Raises an error if any of a fit's draws are missing or damaged, which other readers of Zarr may not notice.
+#[pyfunction]
+fn check_draws(py: Python<'_>, folder: PathBuf) -> Result<(), Failure> {
+    let pool = pool()?;
+    Ok(py.detach(|| pool.install(|| SavedFit::open(&folder)?.check_draws()))?)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;
     module.add_function(wrap_pyfunction!(command::run, module)?)?;
     module.add_function(wrap_pyfunction!(command::main, module)?)?;
+    module.add_function(wrap_pyfunction!(check_draws, module)?)?;
     module.add_class::<ensemble::Ensemble>()
 }

@@ -123,6 +123,11 @@ impl Swarm {
         self.memory.shape.layout
     }
 
+    /// From now on, keys the kernels' random numbers by this `seed`.
+    pub fn reseed(&mut self, seed: Seed) {
+        self.seed = seed;
+    }
+
     /// The blocks whose records and tables are here.
     pub fn share(&self) -> &Share {
         &self.share

@@ -8,9 +8,10 @@ use super::{CellEstimates, CellsJob, Pooling};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
 use crate::diagnostics::summarize;
-use crate::ensemble::{Chain, Draws, Listener, Posterior, Quantity, Run, Settings};
+use crate::ensemble::{Chain, Draws, Listener, Positions, Posterior, Quantity, Revision, Run, Settings, State};
 use crate::error::Result;
 
+const REVISION: Revision = ("cells", 1);
 /// With no pooling the stop rule also judges this many cells. With many more, some would always fail it by chance.
 const JUDGED_CELLS: usize = 64;
 
@@ -36,15 +37,13 @@ pub(super) enum Reported {
 impl CellsJob {
     /// Warms up and samples, telling `listener` how it goes.
     pub fn fit(&self, device: &Device, settings: Settings, listener: &dyn Listener) -> Result<CellsFit> {
-        // From inside the pool, handing out a pass takes a microsecond instead of tens.
-        rayon::scope(|_| {
-            let traces = self.cells.traces();
-            let mut run =
-                Run::begin(settings, listener, (traces.cells(), traces.frames(), self.model.imaging.is_some()))?;
+        let traces = self.cells.traces();
+        let job = (traces.cells(), traces.frames(), self.model.imaging.is_some());
+        Run::make((settings, listener), REVISION, job, |run| {
             let layout = run.layout(self.layout(device, &settings)?);
             let mut sampler = Sampler::new(self, device, layout, settings.seed, listener.ranks())?;
             if run.needs_warm_up(&mut sampler)? {
-                sampler.warm_up(&mut run)?;
+                sampler.warm_up(run)?;
             }
 
             let (reported, judged) = (self.reported(), self.judged_cells());
@@ -86,7 +85,7 @@ impl CellsJob {
         (0..cells).step_by(cells.div_ceil(JUDGED_CELLS).max(1)).flat_map(axes).collect()
     }
 
-    fn quantity(&self, reported: Reported) -> Quantity {
+    pub(super) fn quantity(&self, reported: Reported) -> Quantity {
         let (time_unit, parameters) = (self.cells.traces().time_unit(), &self.model.parameters);
         let (name, unit) = match reported {
             Reported::Shared(Axis::Mean(law)) => {
@@ -101,7 +100,11 @@ impl CellsJob {
         Quantity { name, unit }
     }
 
-    fn value(&self, reported: Reported, Population { shared, totals, average_delay, .. }: &Population) -> f64 {
+    pub(super) fn value(
+        &self,
+        reported: Reported,
+        Population { shared, totals, average_delay, .. }: &Population,
+    ) -> f64 {
         match reported {
             Reported::Shared(Axis::Mean(law)) => {
                 (shared.laws[law].ln_mean - self.model.parameters[law].ln_unit(shared.ln_scale())).exp()
@@ -132,7 +135,25 @@ impl Kept for Recording<'_> {
     }
 }
 
+impl State for Recording<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        self.sampler.is_of_this_model()
+    }
+}
+
 impl Chain for Recording<'_> {
+    fn positions(&mut self) -> Result<Positions> {
+        self.sampler.positions()
+    }
+
+    fn place(&mut self, positions: &Positions) -> Result<bool> {
+        self.sampler.place(positions)
+    }
+
+    fn numerical_fault(&mut self) -> Result<Option<String>> {
+        Ok(self.sampler.against_f64()?.fault(self.sampler.swarm.share().ranks))
+    }
+
     fn advance(&mut self, _: usize, draws: &mut Draws) -> Result<()> {
         let moves = self.sampler.tuned_moves();
         self.sampler.sweep(moves[draws.steps() % moves.len()], |_, _| ())?;

@@ -84,6 +84,11 @@ impl Imaging {
         }
 
         let Baseline { level: baseline, clip, dither, recording_variance } = Baseline::of(traces, peak);
+        // Kernels hold readings in f32, whose steps would then be a fair part of the noise.
+        if baseline.abs() > 1000.0 * peak {
+            let cause = format!("traces start near {baseline:.3e} and rise by only {peak:.3e}; subtract that offset");
+            return Err(Error::Usage(cause));
+        }
         // Only tracks that start near induction show the baseline.
         let (first_time, last_time) = traces.window();
         let (centre, offset_sd) = match clip {

@@ -144,7 +144,7 @@ impl CellsJob {
         // Near the posterior is near enough for the kernels to take their usual branches.
         let settings = Settings { max_time: Some(std::time::Duration::from_secs(3)), ..Settings::with_seed(0) };
         let mut sampler = Sampler::new(self, device, self.layout(device, &settings)?, settings.seed, Ranks::ALONE)?;
-        sampler.warm_up(&mut Run::begin(settings, &|_| (), ())?)?;
+        sampler.warm_up(&mut Run::unsaved(settings, &|_| ()))?;
         let passes = sampler.passes();
         Ok((sampler.swarm, passes))
     }

@@ -30,6 +30,7 @@ mod offers;
 mod options;
 pub mod paper;
 pub(crate) mod population;
+mod positions;
 pub(crate) mod priors;
 pub mod production;
 mod ridge;

@@ -67,6 +67,11 @@ pub(super) const BIRTH: usize = 0;
 /// With no population, a parameter stays within e to this power of its rough scale, so that vague priors are proper.
 const LONE_REACH: f64 = 7.0;
 
+/// Kernels clamp a cell's log parameters to this, so that nothing overflows f32.
+const LN_RANGE: f64 = 30.0;
+/// A typical cell must be this far inside the clamp.
+const LN_MARGIN: f64 = 4.0;
+
 /// The parameters of a cell, those of the imaging, and their priors.
 #[derive(Clone, Debug)]
 pub(super) struct Model {
@@ -97,6 +102,14 @@ impl Model {
         ];
         let parameters: Vec<_> = candidates.into_iter().filter_map(|(one, is_in)| is_in.then_some(one)).collect();
         let centres: Vec<_> = parameters.iter().map(|&parameter| typical.coordinate(parameter)).collect();
+        let is_too_far = |(_, centre): &(_, &f64)| centre.abs() > LN_RANGE - LN_MARGIN;
+        if let Some((parameter, centre)) = parameters.iter().zip(&centres).find(is_too_far) {
+            return Err(Error::Usage(format!(
+                "the cells' {} is about {:.0e}, and must be from 1e-11 to 1e11; rescale the times or the values",
+                parameter.name(),
+                centre.exp()
+            )));
+        }
         let ln_scale = imaging.as_ref().map_or(0.0, |imaging| imaging.start[Knob::Scale as usize]);
         let hyperpriors = (parameters.iter().zip(&centres))
             .map(|(&parameter, centre)| usual_prior(&options, parameter, (centre - parameter.ln_unit(ln_scale)).exp()))
@@ -224,7 +237,7 @@ impl Model {
     #[inline(always)]
     pub fn kinetics<R: Real>(&self, coordinate: impl Fn(usize) -> R, death: R) -> Kinetics<R> {
         let mut kinetics = Kinetics {
-            birth: coordinate(BIRTH).within(30.0).exp(),
+            birth: coordinate(BIRTH).within(LN_RANGE).exp(),
             ln_delay: self.ln_delay([coordinate(1), coordinate(2.min(self.parameters.len() - 1))]),
             ln_shape: death.constant(0.0),
             death,
@@ -237,7 +250,7 @@ impl Model {
                 kinetics.ln_shape = coordinate(axis);
                 continue;
             }
-            let value = coordinate(axis).within(30.0).exp();
+            let value = coordinate(axis).within(LN_RANGE).exp();
             match parameter {
                 Parameter::Death => kinetics.death = value,
                 Parameter::Onset => kinetics.onset = Some(value),

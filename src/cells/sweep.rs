@@ -18,6 +18,7 @@ use crate::backend::{Device, KernelId, Launch, Pass, Share, Swarm};
 use crate::checkpoint::{Archive, Kept};
 use crate::cluster::Ranks;
 use crate::ensemble::moves::{DifferentialEvolution, Propose, Stretch};
+use crate::ensemble::{Comparison, State};
 use crate::error::Result;
 use crate::kernel::{Half, Kernel, Layout, Shape, Sums};
 use crate::math::random::{Purpose, Seed, Stream};
@@ -75,6 +76,12 @@ impl Kept for Sampler<'_> {
         archive.all(&mut [swarm, populations, law_move, imaging_moves, gain_law, reference])?;
         let Self { sweeps, kernels, pending, warm_up, samples_counts, rounds, .. } = self;
         archive.all(&mut [sweeps, kernels, pending, warm_up, samples_counts, rounds])
+    }
+}
+
+impl State for Sampler<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        Ok(self.against_f64()?.is_of_one_model())
     }
 }
 
@@ -136,8 +143,7 @@ impl<'a> Sampler<'a> {
             seed,
             rounds: 0,
         };
-        sampler.adopt_proposals();
-        sampler.run_and_tally()?;
+        sampler.start_from_proposals()?;
         if model.options.pooling != Pooling::None {
             for Population { shared, totals, .. } in &mut sampler.populations {
                 shared.laws = totals.iter().map(|totals| totals.matching_law()).collect();
@@ -151,6 +157,27 @@ impl<'a> Sampler<'a> {
         self.kernels.score = self.kernels.score_given_counts.expect("the method samples counts");
         self.samples_counts = true;
         self.move_cells(CellMove::Guided, true)
+    }
+
+    /// Makes each cell's proposal its state, and draws any counts anew for it.
+    pub fn start_from_proposals(&mut self) -> Result<()> {
+        self.adopt_proposals();
+        if self.samples_counts { self.move_cells(CellMove::Guided, true) } else { self.run_and_tally() }
+    }
+
+    /// Some cells' log-likelihoods against f64.
+    pub fn against_f64(&mut self) -> Result<Comparison> {
+        self.send_current();
+        let (model, record, needs) = (self.model.clone(), self.model.record(), self.job.score_needs());
+        match self.model.imaging {
+            Some(Imaging { peak, recording_variance, .. }) => {
+                Comparison::of_cells(&mut self.swarm, record, &ScoreReadings { model, peak, recording_variance, needs })
+            }
+            None => {
+                let method = if self.samples_counts { Method::Gibbs } else { Method::Marginal };
+                Comparison::of_cells(&mut self.swarm, record, &ScoreCounts { model, method, needs })
+            }
+        }
     }
 
     /// A stream for each walker that no other call gives.

@@ -11,8 +11,10 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Place, Result};
 
 const SIGNATURE: [u8; 8] = *b"lagwalk\x01";
-/// Rises whenever anything that is [`Kept`] changes its fields.
-const FORMAT_VERSION: u32 = 3;
+/// Covers the command's file, and a run's file up to its sampler's own state, which has a revision of its own.
+const FORMAT_VERSION: u32 = 4;
+/// That of the first release.
+const OLDEST_FORMAT: u32 = 3;
 const CHECKSUM_BYTES: u64 = 4;
 const BUFFER_BYTES: usize = 1 << 18;
 
@@ -24,16 +26,13 @@ pub trait Kept {
 
 impl<T: Serialize + DeserializeOwned> Kept for T {
     fn keep(&mut self, archive: &mut Archive) -> Result<()> {
-        let Archive { path, mode } = archive;
+        let Archive { path, mode, .. } = archive;
         match mode {
             // The encoder hides the system's reason for a failure, and flushing meets it again.
             Mode::Saving(file) => postcard::to_io(self, &mut *file)
                 .map(drop)
                 .map_err(|cause| Error::writing(path)(file.flush().err().unwrap_or_else(|| io::Error::other(cause)))),
-            Mode::Restoring(file) => {
-                *self = postcard::from_io((file, &mut vec![0; BUFFER_BYTES])).map_err(misfit(path))?.0;
-                Ok(())
-            }
+            Mode::Restoring(_) => archive.read().map(|saved| *self = saved),
             Mode::Measuring(bytes) => {
                 *bytes += postcard::experimental::serialized_size(self).map_err(Error::writing(path))?;
                 Ok(())
@@ -46,6 +45,8 @@ impl<T: Serialize + DeserializeOwned> Kept for T {
 pub struct Archive {
     path: PathBuf,
     mode: Mode,
+    /// The format, and the release of lagwalk.
+    versions: (u32, String),
 }
 
 enum Mode {
@@ -55,13 +56,16 @@ enum Mode {
 }
 
 impl Archive {
+    fn new(path: &Path, mode: Mode) -> Self {
+        Self { path: path.to_owned(), mode, versions: versions() }
+    }
+
     /// Replaces the file at `path`, all at once, with what `fill` keeps. Only one that is `durable` outlasts a power cut.
     pub fn save(path: &Path, durable: bool, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let partial = path.with_extension("partial");
         let write = || {
             let file = Summed(File::create(&partial).map_err(Error::writing(path))?, crc32fast::Hasher::new());
-            let mut archive =
-                Self { path: path.to_owned(), mode: Mode::Saving(BufWriter::with_capacity(BUFFER_BYTES, file)) };
+            let mut archive = Self::new(path, Mode::Saving(BufWriter::with_capacity(BUFFER_BYTES, file)));
             archive.all(&mut [&mut { SIGNATURE }, &mut versions()])?;
             fill(&mut archive)?;
             let Mode::Saving(buffered) = archive.mode else { unreachable!("an archive keeps its mode") };
@@ -78,27 +82,39 @@ impl Archive {
         write().inspect_err(|_| _ = fs::remove_file(&partial))
     }
 
-    /// Opens a file for restoring, once its checksum and its versions are found right.
+    /// Opens a file for restoring, if its checksum is right and its format is known.
     pub fn open(path: &Path, remedy: &str) -> Result<Self> {
         let fault = |cause: String| Place::file(path).error(format!("{cause}; {remedy}"));
         let file = File::open(path).and_then(verified).map_err(|cause| fault(format!("can't be read: {cause}")))?;
         let file = file.ok_or_else(|| fault("is damaged: its checksum is wrong".into()))?;
-        let mut archive =
-            Self { path: path.to_owned(), mode: Mode::Restoring(BufReader::with_capacity(BUFFER_BYTES, file)) };
+        let mut archive = Self::new(path, Mode::Restoring(BufReader::with_capacity(BUFFER_BYTES, file)));
         let (mut signature, mut found) = (SIGNATURE, versions());
         archive.all(&mut [&mut signature, &mut found])?;
-        if (signature, &found) != (SIGNATURE, &versions()) {
-            let [found, own] = [found, versions()].map(|(format, program)| format!("{program} (format {format})"));
-            return Err(fault(format!("was written by lagwalk {found}, and this is {own}")));
+        if signature != SIGNATURE || !(OLDEST_FORMAT..=FORMAT_VERSION).contains(&found.0) {
+            let (format, release) = found;
+            return Err(Place::file(path).error(format!(
+                "is in format {format}, of lagwalk {release}, and this one reads {OLDEST_FORMAT} to {FORMAT_VERSION}; \
+                 resume it with that release or a later one"
+            )));
         }
-        Ok(archive)
+        Ok(Self { versions: found, ..archive })
     }
 
     /// The bytes that saving `parts` would take.
     pub fn size_of(parts: &mut [&mut dyn Kept]) -> Result<usize> {
-        let mut archive = Self { path: PathBuf::new(), mode: Mode::Measuring(0) };
+        let mut archive = Self::new(Path::new(""), Mode::Measuring(0));
         archive.all(parts)?;
         Ok(if let Mode::Measuring(bytes) = archive.mode { bytes } else { 0 })
+    }
+
+    /// The version of the file's format.
+    pub fn format(&self) -> u32 {
+        self.versions.0
+    }
+
+    /// Whether another release of lagwalk saved the file.
+    pub fn is_of_another_release(&self) -> bool {
+        self.versions != versions()
     }
 
     /// Whether parts are being written out.
@@ -109,6 +125,12 @@ impl Archive {
     /// Whether parts are being overwritten.
     pub fn is_restoring(&self) -> bool {
         matches!(self.mode, Mode::Restoring(_))
+    }
+
+    /// The next part of a file that is being restored.
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let Mode::Restoring(file) = &mut self.mode else { unreachable!("only an opened archive is read") };
+        Ok(postcard::from_io((file, &mut vec![0; BUFFER_BYTES])).map_err(misfit(&self.path))?.0)
     }
 
     /// Keeps each of `parts`, in order.

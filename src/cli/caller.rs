@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::resume::Resumed;
 use crate::cluster::Ranks;
 use crate::ensemble::{Listener, Progress};
+use crate::error::printable;
 use crate::input::{Files, InMemory};
 
 /// Where a command's words and progress go. Any thread may call it.
@@ -58,13 +59,13 @@ impl<'a> Caller<'a> {
 
     pub(super) fn say(&self, text: impl Display) {
         if self.ranks.is_first() {
-            self.console.say(&text.to_string());
+            self.console.say(&printable(text));
         }
     }
 
     pub(super) fn note(&self, text: impl Display) {
         if self.ranks.is_first() {
-            self.console.note(&text.to_string());
+            self.console.note(&printable(text));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::backend::Device;
 use crate::cells::analysis::{Analysis, Change, HoldOut, Refit};
 use crate::cells::{Cells, CellsFit, CellsJob, DelayLaw, Likelihood, Method, Observation, Options, Pooling, Setting};
+use crate::diagnostics::Undetermined;
 use crate::ensemble::Settings;
 use crate::error::{Error, Result};
 use crate::input::{Source, Table, TraceOptions, read_death_rates, read_traces};
@@ -12,6 +13,7 @@ use crate::math::random::Seed;
 use crate::store::write_cells_fit;
 use serde_json::json;
 
+use super::checks::Checks;
 use super::driver::{Description, Driver, Fit, Job};
 use super::fit::FitFlags;
 use super::{Caller, Ending, show, show_cells};
@@ -28,16 +30,13 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Reading the table")]
     reading: TraceOptions,
     #[command(flatten, next_help_heading = "Checks")]
-    checks: Checks,
+    checks: Refits,
     #[command(flatten)]
     flags: FitFlags,
 }
 
 #[derive(clap::Args)]
-struct Checks {
-    /// Exit with status 5 if the model fails its fit check
-    #[arg(long)]
-    strict: bool,
+struct Refits {
     /// Don't refit on two shorter windows when the model fails its fit check
     #[arg(long)]
     no_refit: bool,
@@ -153,7 +152,8 @@ impl<'a> Read<'a> {
         show_cells::refits(caller, &fitted.posterior, &analysis.refits);
 
         fit.stage(|folder, record| write_cells_fit(folder, record, job.cells().traces().names(), fitted, &analysis))?;
-        Ok(ending.unless_poor_fit(!analysis.check.passed, checks.strict))
+        let is_undetermined = analysis.undetermined.iter().any(|one| Undetermined::is_main(&one.name));
+        Ok(fit.judged(ending, Checks { misfits: !analysis.check.passed, is_undetermined }))
     }
 }
 

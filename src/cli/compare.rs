@@ -87,7 +87,7 @@ impl Args {
         comparison.tables().into_iter().for_each(|(header, rows)| table(caller, header, rows));
         write_comparison_folder(&folder, (&labels, &cautions), &contrasts, &divergences)?;
         folder.write("report.html", &comparison.page()?)?;
-        folder.commit()?;
+        folder.commit()?.inspect(|moved| caller.note(moved));
         caller.note(format_args!("The comparison is in {}.", self.out.display()));
         Ok(Ending::Done)
     }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use super::checks::{CheckFlags, Checks};
 use super::fit::FitFlags;
 use super::resume::Resumed;
 use super::{Caller, Ending, report};
@@ -12,7 +13,7 @@ use crate::backend::{Device, DeviceChoice};
 use crate::checkpoint::Checkpoints;
 use crate::cluster::Ranks;
 use crate::ensemble::{Listener, Progress, Settings};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, shell_word};
 use crate::input::Source;
 use crate::math::random::Seed;
 use crate::store::{FIT_FILES, Folder, Resumption, RunRecord};
@@ -73,7 +74,7 @@ impl<'a> Driver<'a> {
             return Ok(Ending::Done);
         }
         caller.console.fit_begins();
-        let folder = caller.ranks.is_first().then(|| self.claim(&record.inputs)).transpose()?;
+        let folder = caller.ranks.is_first().then(|| self.claim(&record)).transpose()?;
         // The other ranks learn here that the folder is ready, and show that they read the same.
         if !caller.ranks.agree_on(Vec::from_iter(record.inputs.iter().map(|input| &input.sha256))) {
             return Err(Error::Usage("the ranks have read different inputs; they must share a file system".into()));
@@ -87,14 +88,22 @@ impl<'a> Driver<'a> {
     }
 
     /// Takes the folder, and readies it for checkpoints.
-    fn claim(&self, inputs: &[Source]) -> Result<Folder> {
-        let resumed = self.caller.resumed.as_ref();
+    fn claim(&self, record: &RunRecord) -> Result<Folder> {
+        let Caller { resumed, files, .. } = self.caller;
+        record.inputs.iter().try_for_each(|input| Folder::check_spared(self.out, &files.folder.join(&input.path)))?;
         let folder = Folder::claim(self.out, FIT_FILES, self.flags.output.force || resumed.is_some())?;
-        match resumed {
-            Some(resumed) => folder.resume_fit(resumed.saved)?,
-            None => folder.begin_fit(&self.resumption(inputs))?,
+        let Some(Resumed { saved, .. }) = resumed else {
+            return folder.begin_fit(&self.resumption(record)).map(|()| folder);
+        };
+        let description = record.description();
+        if let Some(change) = saved.change_in(&description) {
+            self.caller.note(format_args!(
+                "This release fits another model than the one that the fit began with ({change}), \
+                 so the fit is repeated from its seed."
+            ));
+            Checkpoints::clear(&Resumption::folder(self.out))?;
         }
-        Ok(folder)
+        folder.resume_fit(&Resumption { description, ..Resumption::clone(saved) }).map(|()| folder)
     }
 
     /// Opens the device, and returns the run's record and what to tell the user.
@@ -118,21 +127,22 @@ impl<'a> Driver<'a> {
         Ok((RunRecord { command, arguments, inputs, data, model, priors, settings, device, setup_seconds }, plan))
     }
 
-    fn resumption(&self, inputs: &[Source]) -> Resumption {
+    fn resumption(&self, record: &RunRecord) -> Resumption {
         Resumption {
             arguments: self.caller.arguments.clone(),
             directory: std::env::current_dir().unwrap_or_default().into(),
             seed: self.settings.seed.0,
             ess: self.settings.ess,
             steps: self.settings.steps,
-            hashes: inputs.iter().map(|input| input.sha256.clone()).collect(),
+            hashes: record.inputs.iter().map(|input| input.sha256.clone()).collect(),
+            description: record.description(),
             in_memory: self.caller.files.in_memory.clone(),
         }
     }
 
     fn end(&self, Fit { folder, checkpoints, .. }: Fit<'_>, outcome: Result<Ending>) -> Result<Ending> {
         let (caller, out) = (self.caller, self.out.display());
-        let resume = format!("`lagwalk resume {out}` continues from the last checkpoint");
+        let resume = format!("`lagwalk resume {}` continues from the last checkpoint", shell_word(self.out));
         if matches!(outcome, Err(Error::Input { .. } | Error::Usage(_))) && caller.resumed.is_none() {
             folder.iter().for_each(Folder::abandon_fit);
         }
@@ -187,6 +197,14 @@ impl Fit<'_> {
         self.folder.as_ref().map_or(Ok(()), |folder| write(folder, &self.record))
     }
 
+    /// The `ending` of the sampler, unless the fit's `checks` call for another.
+    pub fn judged(&self, ending: Ending, checks: Checks) -> Ending {
+        let Driver { flags, caller, .. } = self.driver;
+        let allow_misfit =
+            flags.checks.allow_misfit || caller.resumed.as_ref().is_some_and(|own| own.flags.allow_misfit);
+        CheckFlags { allow_misfit, ..flags.checks }.judge(caller, ending, checks)
+    }
+
     /// Makes another `job` the one that is reported.
     pub fn turn_to(&mut self, job: &dyn Job) -> Result<()> {
         let plan;
@@ -199,6 +217,10 @@ impl Fit<'_> {
 impl Listener for Fit<'_> {
     fn hear(&self, progress: Progress) {
         self.driver.caller.hear(progress);
+    }
+
+    fn remark(&self, text: &str) {
+        self.driver.caller.note(text);
     }
 
     fn wants_to_stop(&self) -> bool {

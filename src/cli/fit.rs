@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::checks::CheckFlags;
 use crate::backend::DeviceChoice;
 use crate::ensemble::Settings;
 use crate::math::random::Seed;
@@ -57,6 +58,8 @@ impl SamplerFlags {
 /// The flags of a fit that writes a folder.
 #[derive(clap::Args)]
 pub struct FitFlags {
+    #[command(flatten)]
+    pub checks: CheckFlags,
     #[command(flatten)]
     pub sampler: SamplerFlags,
     #[command(flatten)]

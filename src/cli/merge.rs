@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::checks::{CheckFlags, Checks};
 use super::{Caller, Ending, report, show};
 use crate::error::{Error, Result};
 use crate::store::{FIT_FILES, Folder, Merged, SavedFit, write_merged};
@@ -17,9 +18,8 @@ pub struct Args {
     /// Replace results that are already there
     #[arg(long)]
     force: bool,
-    /// Exit with status 5 if any run failed its fit check
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 impl Args {
@@ -32,9 +32,8 @@ impl Args {
         let folder = Folder::claim(&self.out, FIT_FILES, self.force)?;
 
         let spokesman = merged.spokesman();
-        let fails_check = spokesman.run["findings"]["fit_check"]["passed"] == false;
-        if fails_check {
-            caller.say(format_args!("THE MODEL FAILS ITS FIT CHECK in {}.", spokesman.path.display()));
+        if spokesman.misfits() {
+            caller.say(format_args!("THE MODEL FAILS ITS CHECKS in {}.", spokesman.path.display()));
         }
         let ending = show::posterior(caller, &merged.posterior, None);
         let by_quantity = merged.posterior.quantities.iter().zip(&merged.rhat_across_runs);
@@ -48,6 +47,7 @@ impl Args {
         write_merged(&folder, &merged, caller.arguments_as_text())?;
         report::commit_fit(caller, folder)?;
         caller.note(format_args!("Results are in {}.", self.out.display()));
-        Ok(ending.unless_poor_fit(fails_check, self.strict))
+        let checks = Checks { misfits: spokesman.misfits(), is_undetermined: spokesman.is_undetermined() };
+        Ok(self.checks.judge(caller, ending, checks))
     }
 }

@@ -5,6 +5,7 @@
 mod bench;
 mod caller;
 mod cells;
+mod checks;
 mod compare;
 mod completions;
 mod convert;
@@ -46,7 +47,7 @@ struct Cli {
 }
 
 const EXIT_STATUS_HELP: &str = "Exit status: 0 converged, 2 bad input or usage, 3 results written but not converged, \
-     4 interrupted with a checkpoint, 5 a failed fit check under --strict, 1 anything else.";
+     4 interrupted with a checkpoint, 5 converged but the fit check failed, 1 anything else.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -107,15 +108,8 @@ pub enum Ending {
     NotConverged = 3,
     /// The fit was stopped, and left a checkpoint.
     Interrupted = 4,
-    /// The fit converged but failed its check, under `--strict`.
+    /// The fit converged but failed its check, or under `--strict` left a main quantity open.
     PoorFit = 5,
-}
-
-impl Ending {
-    /// A converged fit that fails its fit check is a fault only under `--strict`.
-    fn unless_poor_fit(self, fails_check: bool, strict: bool) -> Self {
-        if matches!(self, Self::Done) && fails_check && strict { Self::PoorFit } else { self }
-    }
 }
 
 impl Command {

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::checks::Checks;
 use super::driver::{Description, Driver, Fit, Job};
 use super::fit::FitFlags;
 use super::{Caller, Ending, show};
 use crate::backend::Device;
+use crate::diagnostics::Undetermined;
 use crate::ensemble::Settings;
 use crate::error::{Error, Result};
 use crate::input::{Source, Table, TraceOptions, read_species};
@@ -20,9 +22,6 @@ pub struct Args {
     model: PathBuf,
     /// A table with columns for the cell, the time and each species
     traces: PathBuf,
-    /// Exit with status 5 if the model fails its fit check, or the frames are too coarse
-    #[arg(long)]
-    strict: bool,
     #[command(flatten, next_help_heading = "Model")]
     options: Options,
     #[command(flatten, next_help_heading = "Reading the table")]
@@ -59,8 +58,11 @@ impl Args {
             if check.passed && fitted.posterior.verdict.converged {
                 caller.say("The fit check passed: the changes between frames scatter as the reactions allow.");
             }
+            let undetermined = fitted.undetermined();
+            show::undetermined(caller, &undetermined);
             fit.stage(|folder, record| write_network_fit(folder, record, job, &fitted, (&check, &coarseness)))?;
-            Ok(ending.unless_poor_fit(!check.passed || coarseness.too_coarse, self.strict))
+            let is_undetermined = undetermined.iter().any(|one| Undetermined::is_main(&one.name));
+            Ok(fit.judged(ending, Checks { misfits: !check.passed || coarseness.too_coarse, is_undetermined }))
         })
     }
 

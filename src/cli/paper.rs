@@ -53,7 +53,7 @@ impl Args {
         }
         write_paper_numbers(&folder, &numbers)?;
         folder.write("figures.html", &report::of_paper(&study, &figures))?;
-        folder.commit()?;
+        folder.commit()?.inspect(|moved| caller.note(moved));
         caller.note(format_args!("The numbers and the figures are in {}.", self.out.display()));
         Ok(if numbers.iter().all(|number| number.converged) { Ending::Done } else { Ending::NotConverged })
     }

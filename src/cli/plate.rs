@@ -10,6 +10,7 @@ use crate::plate::{Circuit, Delay, Options, Plate, PlateJob, Reporter, Selection
 use crate::store::{contrasts_of, write_plate_fit};
 use serde_json::json;
 
+use super::checks::Checks;
 use super::driver::{Description, Driver, Job};
 use super::fit::FitFlags;
 use super::show_plate::{left_out, show_fit};
@@ -37,9 +38,6 @@ pub struct Args {
     /// A circuit file, for anything larger than one reporter and one inducer
     #[arg(long, value_name = "FILE", conflicts_with_all = ["channel", "inducer", "delay"])]
     circuit: Option<PathBuf>,
-    /// Exit with status 5 if the fit check fails
-    #[arg(long)]
-    strict: bool,
     #[command(flatten, next_help_heading = "Wells and times")]
     selection: Selection,
     #[command(flatten, next_help_heading = "Method")]
@@ -61,11 +59,12 @@ impl Args {
         driver.fit(&read, |fit| {
             let fitted = job.fit(fit.device(), fit.settings(), &self.moves, fit)?;
             let contrasts = contrasts_of(&fitted.groups);
-            let ending = show_fit(caller, &fitted, &contrasts).unless_poor_fit(!fitted.passes_check(), self.strict);
+            let ending = show_fit(caller, &fitted, &contrasts);
             fit.stage(|folder, record| {
                 write_plate_fit(folder, record, &subject.variables(), &job.exclusions(), (&fitted, &contrasts))
             })?;
-            Ok(ending)
+            let is_undetermined = fitted.groups.iter().any(|group| !group.undetermined.is_empty());
+            Ok(fit.judged(ending, Checks { misfits: !fitted.passes_check(), is_undetermined }))
         })
     }
 
@@ -117,7 +116,7 @@ impl Job for Read<'_> {
     }
 
     fn walkers(&self, device: &Device, settings: &Settings) -> Result<usize> {
-        Ok(self.target().layout(device, settings, &self.args.moves)?.walkers())
+        self.job.walkers(device, settings, &self.args.moves)
     }
 
     fn describe(&self) -> Description {

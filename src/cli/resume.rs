@@ -25,6 +25,9 @@ pub struct Args {
     /// Stop after this long, with a checkpoint [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub(super) max_time: Option<Duration>,
+    /// Exit with status 0, not 5, if the model fails its fit check or the frames are too coarse
+    #[arg(long)]
+    pub(super) allow_misfit: bool,
 }
 
 /// What takes the place of a fit's own flags when its command is given again.

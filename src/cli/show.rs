@@ -1,6 +1,6 @@
 //! A posterior in words.
 
-use crate::diagnostics::Summary;
+use crate::diagnostics::{Summary, Undetermined};
 use crate::ensemble::sampler::Sampled;
 use crate::ensemble::{Mode, Posterior};
 use crate::report::{rounded, within};
@@ -22,14 +22,15 @@ pub fn warning<'a>(caller: &Caller<'_>, heading: &str, problems: impl IntoIterat
 /// Prints the summary table, with each quantity's `truth` if it is known, and the verdict.
 pub fn posterior(caller: &Caller<'_>, posterior: &Posterior, truth: Option<&dyn Fn(&str) -> f64>) -> Ending {
     let mut table = Table::new();
-    let header = ["mean", "sd", "5%", "95%", "ess", "R-hat", "unit"];
+    let header = ["median", "5%", "95%", "mean", "sd", "ess", "R-hat", "unit"];
     table.load_style(presets::NOTHING).set_header([""].into_iter().chain(truth.map(|_| "truth")).chain(header));
     for (quantity, summary @ Summary { spread, rhat, .. }) in posterior.quantities.iter().zip(&posterior.summaries) {
         let values = truth.map(|truth| truth(&quantity.name)).into_iter().chain([
-            spread.mean,
-            spread.sd,
+            spread.q50,
             spread.q05,
             spread.q95,
+            spread.mean,
+            spread.sd,
         ]);
         let ending = [format!("{:.0}", summary.ess()), format!("{rhat:.3}"), quantity.unit.clone()];
         table.add_row(
@@ -54,6 +55,12 @@ pub fn posterior(caller: &Caller<'_>, posterior: &Posterior, truth: Option<&dyn 
     ));
     verdict.problems.iter().for_each(|problem| caller.say(format_args!("  - {problem}")));
     if verdict.converged { Ending::Done } else { Ending::NotConverged }
+}
+
+/// Lists what the data leave open.
+pub fn undetermined(caller: &Caller<'_>, all: &[Undetermined]) {
+    let lines = Vec::from_iter(all.iter().map(|one| format!("{}: {}", one.name, one.reason)));
+    warning(caller, "The data don't determine:", &lines);
 }
 
 /// Lists the `modes`, unless the verdict has done so.

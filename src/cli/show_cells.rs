@@ -1,6 +1,6 @@
 //! What the terminal shows of the analyses of a fit of cells.
 
-use super::Caller;
+use super::{Caller, show};
 use crate::cells::analysis::{Analysis, HoldOut, Refit};
 use crate::ensemble::Posterior;
 pub use crate::report::brief;
@@ -21,10 +21,7 @@ pub fn findings(caller: &Caller<'_>, analysis: &Analysis) {
     if analysis.check.passed {
         caller.say("The fit check passed: traces simulated from the fit look like the data.");
     }
-    if !analysis.undetermined.is_empty() {
-        caller.say("The data don't determine:");
-        analysis.undetermined.iter().for_each(|one| caller.say(format_args!("  - {}: {}", one.name, one.reason)));
-    }
+    show::undetermined(caller, &analysis.undetermined);
 }
 
 pub fn hold_out(caller: &Caller<'_>, HoldOut { readings, coverage, relative_error, relative_bias }: &HoldOut) {
@@ -35,27 +32,31 @@ pub fn hold_out(caller: &Caller<'_>, HoldOut { readings, coverage, relative_erro
     ));
 }
 
-/// Sets the range of the means over all fits beside each interval.
+/// Sets the range of the medians over the fits that converged beside each interval.
 pub fn refits(caller: &Caller<'_>, posterior: &Posterior, refits: &[Refit]) {
+    let (refits, failed): (Vec<_>, Vec<_>) = refits.iter().partition(|refit| refit.posterior.verdict.converged);
+    for Refit { change, .. } in failed {
+        caller.say(format_args!("The refit ({change}) did not converge, and is left out."));
+    }
     if refits.is_empty() {
         return;
     }
     caller.say(
-        "\nMeans of the same model on changed data. Where their range is wider than the interval, quote the range.",
+        "\nMedians of the same model on changed data. Where their range is wider than the interval, quote the range.",
     );
-    let label = |refit: &Refit| {
-        format!("{}{}", refit.change, if refit.posterior.verdict.converged { "" } else { " (not converged)" })
-    };
-    let header =
-        ["", "90% interval", "range", "all data"].map(String::from).into_iter().chain(refits.iter().map(label));
+    let label = |refit: &Refit| refit.change.to_string();
+    let header = ["", "90% interval", "range", "all data"]
+        .map(String::from)
+        .into_iter()
+        .chain(refits.iter().copied().map(label));
     let rows = posterior.quantities.iter().zip(&posterior.summaries).map(|(quantity, summary)| {
         let others =
-            refits.iter().map(|refit| refit.posterior.summary(&quantity.name).map_or(f64::NAN, |one| one.spread.mean));
-        let means: Vec<f64> = [summary.spread.mean].into_iter().chain(others).collect();
-        let [low, high] = [f64::min, f64::max].map(|pick| means.iter().copied().fold(means[0], pick));
+            refits.iter().map(|refit| refit.posterior.summary(&quantity.name).map_or(f64::NAN, |one| one.spread.q50));
+        let medians: Vec<f64> = [summary.spread.q50].into_iter().chain(others).collect();
+        let [low, high] = [f64::min, f64::max].map(|pick| medians.iter().copied().fold(medians[0], pick));
         let spans = [(summary.spread.q05, summary.spread.q95), (low, high)]
             .map(|(low, high)| format!("{} to {}", brief(low), brief(high)));
-        [quantity.name.clone()].into_iter().chain(spans).chain(means.into_iter().map(brief)).collect()
+        [quantity.name.clone()].into_iter().chain(spans).chain(medians.into_iter().map(brief)).collect()
     });
     table(caller, header, rows);
 }

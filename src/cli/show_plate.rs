@@ -56,7 +56,14 @@ pub fn show_fit(caller: &Caller<'_>, fit: &PlateFit, contrasts: &[Contrast]) -> 
                 brief(law.slope)
             ));
         }
-        if !group.refits.is_empty() {
+        for refit in group.refits.iter().filter(|refit| !refit.converged) {
+            caller.say(format_args!(
+                "The refit on {}{} did not converge, and is left out.",
+                refit.window,
+                about(group)
+            ));
+        }
+        if group.refits.iter().any(|refit| refit.converged) {
             caller.say(format_args!(
                 "\nMedians on other windows{}. Their spread is an error that the intervals leave out.\n{}",
                 about(group),
@@ -86,16 +93,14 @@ pub fn show_fit(caller: &Caller<'_>, fit: &PlateFit, contrasts: &[Contrast]) -> 
 
 fn refits(group: &GroupFit) -> String {
     let mut table = Table::new();
-    let windows = group
-        .refits
-        .iter()
-        .map(|refit| format!("{}{}", refit.window, if refit.converged { "" } else { " (not converged)" }));
+    let converged = || group.refits.iter().filter(|refit| refit.converged);
+    let windows = converged().map(|refit| refit.window.to_string());
     table
         .load_style(presets::NOTHING)
         .set_header(["".into(), "90% interval".into(), "spread".into()].into_iter().chain(windows));
     for (position, (name, [low, high])) in group.window_spread().into_iter().enumerate() {
         let own = group.sampled.posterior.summaries[position].spread;
-        let medians = group.refits.iter().map(|refit| brief(refit.estimates[position].1.q50));
+        let medians = converged().map(|refit| brief(refit.estimates[position].1.q50));
         table.add_row([name.to_owned(), span(own.q05, own.q95), span(low, high)].into_iter().chain(medians));
     }
     table.trim_fmt()

@@ -122,7 +122,7 @@ impl Args {
         let (seed, folder) = (self.flags.seed.resolve(), self.flags.claim(SIMULATED_CELL_FILES)?);
         let simulated = simulation.run(seed)?;
         let settings = json!({ "seed": seed, "settings": simulation, "truth": simulation.true_summary(&simulated) });
-        write_simulated_cells(folder, &settings, &simulated)?;
+        write_simulated_cells(folder, &settings, &simulated)?.inspect(|moved| caller.note(moved));
         let Simulation { cells, frames, .. } = simulation;
         caller.note(format_args!("Simulated {cells} cells over {frames} frames into {}.", self.flags.out.display()));
         Ok(Ending::Done)

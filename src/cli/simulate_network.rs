@@ -50,7 +50,7 @@ impl Args {
         let simulated = simulation.run(seed)?;
         let settings =
             json!({ "seed": seed, "settings": simulation, "network": network.source(), "truth": simulation.truth() });
-        write_simulated_network(folder, &settings, network.species(), &simulated)?;
+        write_simulated_network(folder, &settings, network.species(), &simulated)?.inspect(|moved| caller.note(moved));
         let Simulation { cells, frames, .. } = simulation;
         caller.note(format_args!("Simulated {cells} cells over {frames} frames into {}.", self.flags.out.display()));
         Ok(Ending::Done)

@@ -66,7 +66,8 @@ impl Args {
 
         let truth = serde_json::Value::from_iter(simulated.truth.clone());
         let settings = json!({ "seed": seed, "settings": self.simulation, "circuit": self.circuit.map(|_| circuit.source()), "truth": truth });
-        write_simulated_plate(self.flags.claim(SIMULATED_PLATE_FILES)?, &settings, &simulated)?;
+        write_simulated_plate(self.flags.claim(SIMULATED_PLATE_FILES)?, &settings, &simulated)?
+            .inspect(|moved| caller.note(moved));
         caller.note(format_args!("Simulated {} wells into {}.", simulated.layout.len() - 1, self.flags.out.display()));
         Ok(Ending::Done)
     }

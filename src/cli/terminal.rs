@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::{Caller, Console, Invocation};
 use crate::cluster::Ranks;
 use crate::ensemble::Progress;
-use crate::error::Error;
+use crate::error::{Error, printable};
 
 /// Between lines of progress in a log.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -62,12 +62,13 @@ impl Terminal {
     }
 
     fn fail(&self, error: &Error, ranks: Ranks) -> u8 {
+        let message = printable(error);
         if ranks.is_first() {
-            self.note(&format!("error: {error}"));
+            self.note(&format!("error: {message}"));
         } else {
             // Most errors strike every rank, and then the first reports it and ends the others.
             std::thread::sleep(FIRST_RANK_LEAD);
-            self.note(&format!("error on rank {}: {error}", ranks.rank()));
+            self.note(&format!("error on rank {}: {message}", ranks.rank()));
         }
         ranks.abort(error.status());
         error.status()

@@ -27,6 +27,9 @@ pub trait Listener: Sync {
     /// Takes the latest news.
     fn hear(&self, progress: Progress);
 
+    /// Takes a sentence for the user.
+    fn remark(&self, _text: &str) {}
+
     /// Whether the run should end now, with [`Error::Interrupted`](crate::error::Error::Interrupted).
     fn wants_to_stop(&self) -> bool {
         false

@@ -1,6 +1,6 @@
 //! Finds the separate modes among clusters of walkers, and follows the traffic between them.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 
 use super::{ENSEMBLES, Gaussian, Posterior, Verdict};
 
@@ -33,6 +33,34 @@ impl std::fmt::Display for Mode {
     }
 }
 
+/// A log density, or NaN where that isn't known.
+pub(crate) type Height<'a> = dyn Fn(&DVector<f64>) -> f64 + 'a;
+
+/// Makes `one` cluster's mode part of the `other`'s.
+fn join(modes: &mut [usize], one: usize, other: usize) {
+    let (from, to) = (modes[one], modes[other]);
+    modes.iter_mut().filter(|mode| **mode == from).for_each(|mode| *mode = to);
+}
+
+/// Joins a mode to a higher one if no valley lies on the line from its top to one of the other's `centres`.
+fn join_tails(modes: &mut [usize], centres: &[&DVector<f64>], height: &Height<'_>) {
+    const POINTS: usize = 16;
+    /// In nats.
+    const SHALLOWEST_VALLEY: f64 = 0.1;
+    let heights = Vec::from_iter(centres.iter().map(|centre| height(centre)));
+    for low in 0..centres.len() {
+        let mut higher = (0..centres.len()).filter(|&high| heights[high] > heights[low]);
+        let is_uphill = |&high: &usize| {
+            let along = |point: usize| height(&centres[low].lerp(centres[high], point as f64 / POINTS as f64));
+            (1..POINTS).all(|point| along(point) > heights[low] - SHALLOWEST_VALLEY)
+        };
+        let is_top = higher.clone().all(|high| modes[high] != modes[low]);
+        if is_top && let Some(high) = higher.find(is_uphill) {
+            join(modes, low, high);
+        }
+    }
+}
+
 /// Counts draws by mode.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Census {
@@ -49,14 +77,22 @@ pub(crate) struct Census {
 
 impl Census {
     /// A census of draws of this many `quantities`, if the `clusters` make more than one mode.
-    pub fn new<'a>(clusters: impl Iterator<Item = (usize, &'a Gaussian)>, quantities: usize) -> Option<Self> {
+    ///
+    /// Given the log density's `height`, it also tells a cluster in a long tail from a mode.
+    pub fn new<'a>(
+        clusters: impl Iterator<Item = (usize, &'a Gaussian)>,
+        quantities: usize,
+        height: Option<&Height<'_>>,
+    ) -> Option<Self> {
         let clusters = Vec::from_iter(clusters.map(|(size, law)| (size, law.clone())));
         let mut modes: Vec<usize> = (0..clusters.len()).collect();
         for (one, other) in (0..clusters.len()).flat_map(|one| (0..one).map(move |other| (one, other))) {
             if !clusters[one].1.is_apart_from(&clusters[other].1) {
-                let (from, to) = (modes[one], modes[other]);
-                modes.iter_mut().filter(|mode| **mode == from).for_each(|mode| *mode = to);
+                join(&mut modes, one, other);
             }
+        }
+        if let Some(height) = height {
+            join_tails(&mut modes, &Vec::from_iter(clusters.iter().map(|(_, law)| &law.mean)), height);
         }
         modes.iter().any(|&mode| mode != modes[0]).then(|| Self {
             mode_of_cluster: modes,

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::portable::Portable;
 use super::stop_rule::MIN_AUTOCORRELATION_TIMES;
-use super::{Draws, Listener, Posterior, Progress, Quantity, Settings, Verdict};
+use super::{Chain, Draws, Listener, Positions, Posterior, Progress, Quantity, Revision, Settings, State, Verdict};
 use crate::checkpoint::{Archive, Checkpoints, Kept, Parts};
 use crate::diagnostics::{Mixing, summarize};
 use crate::error::{Error, Result};
@@ -20,27 +21,10 @@ const MAX_STEPS: usize = 200_000;
 /// each [`BYTES_WORTH_A_SECOND`]. So saving adds a few percent at most.
 const WORTH_SAVING: Duration = Duration::from_secs(2);
 const BYTES_WORTH_A_SECOND: f64 = 2e7;
+const OUTDATED: &str = "This release reads the data or sets up the model otherwise than the one that saved this run, \
+                        so the run is repeated from its seed.";
 
-/// A sampler that is ready to draw.
-pub trait Chain: Kept {
-    /// Takes at least one step and at most `most_steps`, recording each in `draws`.
-    fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()>;
-
-    /// The longest autocorrelation time that warm-up saw, which spares checks that are bound to fail.
-    fn expected_autocorrelation_time(&self) -> f64 {
-        0.0
-    }
-
-    /// Adds any conditions of its own to the stop rule, for a run that aims at this `ess`.
-    fn judge(&self, _verdict: &mut Verdict, _ess: f64) {}
-
-    /// Whether warm-up showed that no length of run would converge.
-    fn is_hopeless(&self) -> bool {
-        false
-    }
-}
-
-/// What a checkpoint holds of the run itself.
+/// What a checkpoint holds of the run itself. A change to its fields needs a new version of the format.
 #[derive(Default, Serialize, Deserialize)]
 struct Course {
     layout: Option<Layout>,
@@ -66,20 +50,99 @@ pub struct Run<'a> {
     /// The checkpoint to continue from, until the sampler's state has been read from it.
     saved: Option<Archive>,
     is_just_restored: bool,
+    revision: Revision,
+    /// The checkpoint's draws and walkers, until sampling takes them over.
+    portable: Option<Portable>,
+    /// Whether the checkpoint has turned out to be of another model.
+    is_outdated: bool,
+}
+
+/// A sampler that is drawing.
+struct Sampling<'a, C> {
+    chain: &'a mut C,
+    names: Vec<String>,
+    draws: Draws,
+    /// The step at which the stop rule is next tried.
+    check: usize,
 }
 
 impl<'a> Run<'a> {
-    /// Starts the clock, and opens the checkpoint of this `job` if there is one.
+    /// Lets `work` make a run, from the checkpoint of this `job` if there is one that the sampler's `revision` can use.
     ///
     /// The `job` is anything that tells it from the others of one command, such as its data.
-    pub fn begin(settings: Settings, listener: &'a dyn Listener, job: impl Hash) -> Result<Self> {
-        let (began, mut course) = (Instant::now(), Course::default());
-        let parts = |all: &Checkpoints| Parts::new(all.next_file((settings.seed.0, job)), listener.ranks());
-        let mut file = listener.checkpoints().zip(listener.checkpoints().map(parts));
-        let mut saved = file.as_mut().map_or(Ok(None), |(_, parts)| parts.open())?;
-        saved.iter_mut().try_for_each(|archive| course.keep(archive))?;
-        let (is_out_of_time, is_just_restored) = (false, saved.is_some());
-        Ok(Self { settings, listener, course, began, is_out_of_time, file, last_saved: began, saved, is_just_restored })
+    pub fn make<T: Send>(
+        (settings, listener): (Settings, &'a dyn Listener),
+        revision: Revision,
+        job: impl Hash,
+        work: impl Fn(&mut Self) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let mut run = Self::unsaved(settings, listener);
+        run.revision = revision;
+        if let Some(checkpoints) = listener.checkpoints() {
+            let path = checkpoints.next_file((settings.seed.0, job));
+            if !path.exists() && checkpoints.holds_another_first_run(&path) {
+                listener.remark(OUTDATED);
+            }
+            let saved = run.file.insert((checkpoints, Parts::new(path, listener.ranks()))).1.open()?;
+            saved.map_or(Ok(()), |archive| run.open(archive))?;
+        }
+        // From inside the pool, handing out a pass takes a microsecond instead of tens.
+        rayon::scope(|_| match work(&mut run) {
+            Err(_) if run.is_outdated => {
+                listener.remark(OUTDATED);
+                work(&mut Self { file: run.file, revision, ..Self::unsaved(settings, listener) })
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// A run with no checkpoints.
+    pub fn unsaved(settings: Settings, listener: &'a dyn Listener) -> Self {
+        Self {
+            settings,
+            listener,
+            course: Course::default(),
+            began: Instant::now(),
+            is_out_of_time: false,
+            file: None,
+            last_saved: Instant::now(),
+            saved: None,
+            is_just_restored: false,
+            revision: Revision::default(),
+            portable: None,
+            is_outdated: false,
+        }
+    }
+
+    /// Reads a checkpoint up to the sampler's own state. Format 3 has only that, at its first revision.
+    fn open(&mut self, mut archive: Archive) -> Result<()> {
+        let (name, number) = self.revision;
+        self.course = archive.read()?;
+        let mut saved_by = (name.to_owned(), 1);
+        if archive.format() >= 4 {
+            (self.portable, saved_by) = (Portable::read(&mut archive)?, archive.read()?);
+        }
+        if saved_by == (name.to_owned(), number) {
+            (self.saved, self.is_just_restored) = (Some(archive), true);
+        } else {
+            (self.course.warm_up_seconds, self.course.warm_up_steps) = (None, 0);
+            let kept = if self.portable.is_some() { ", and then goes on from the saved draws and walkers" } else { "" };
+            self.listener.remark(&format!("Another sampler saved this run, so this one warms up anew{kept}."));
+        }
+        Ok(())
+    }
+
+    /// Restores a `state`, and then the `rest`.
+    fn restore(&mut self, mut archive: Archive, state: &mut dyn State, rest: &mut [&mut dyn Kept]) -> Result<()> {
+        let restored = state.keep(&mut archive).and_then(|()| archive.all(rest));
+        if !archive.is_of_another_release() {
+            return restored;
+        }
+        // A release may read a table, or bound a parameter, otherwise than the last did.
+        let ranks = self.listener.ranks();
+        self.is_outdated =
+            ranks.any([restored.is_err()]) == [true] || ranks.any([!state.is_of_this_model()?]) == [true];
+        (!self.is_outdated).ok_or_else(|| Error::Usage(OUTDATED.into()))
     }
 
     /// The `suitable` walkers, unless the run began with others on another device, or the first rank's device suits others.
@@ -90,15 +153,21 @@ impl<'a> Run<'a> {
     }
 
     /// Whether warm-up has still to end. If it was under way, this restores its `state`.
-    pub fn needs_warm_up(&mut self, state: &mut dyn Kept) -> Result<bool> {
+    pub fn needs_warm_up(&mut self, state: &mut dyn State) -> Result<bool> {
         let is_needed = self.course.warm_up_seconds.is_none();
-        self.saved.take_if(|_| is_needed).map_or(Ok(()), |mut archive| state.keep(&mut archive))?;
+        self.saved.take_if(|_| is_needed).map_or(Ok(()), |archive| self.restore(archive, state, &mut []))?;
         Ok(is_needed)
     }
 
     /// Marks a point of warm-up from which `state` alone can go on, and saves it if that is due.
     pub fn checkpoint(&mut self, state: &mut dyn Kept) -> Result<()> {
-        self.pause(&mut [state])
+        self.pause(|run| {
+            let mut portable = run.portable.take();
+            let parts = portable.as_mut().map(|own| (&own.names[..], &mut own.draws, &mut own.positions));
+            let saved = run.save(parts, &mut [state]);
+            run.portable = portable;
+            saved
+        })
     }
 
     /// Whether the time limit had passed at the last checkpoint. Nothing later is saved, so shortcuts do no harm.
@@ -113,40 +182,48 @@ impl<'a> Run<'a> {
     }
 
     /// Ends warm-up, and samples into the empty `draws`. If sampling was under way, restores both them and the `chain`.
-    pub fn sample(&mut self, chain: &mut impl Chain, quantities: Vec<Quantity>, mut draws: Draws) -> Result<Posterior> {
+    pub fn sample(&mut self, chain: &mut impl Chain, quantities: Vec<Quantity>, draws: Draws) -> Result<Posterior> {
         let warm_up_seconds = self.course.warm_up_seconds.unwrap_or(self.seconds());
         self.course.warm_up_seconds = Some(warm_up_seconds);
         let needed = (1.1 * MIN_AUTOCORRELATION_TIMES * chain.expected_autocorrelation_time()) as usize;
-        let mut check = needed.clamp(FIRST_CHECK, 8 * FIRST_CHECK);
-        if let Some(mut archive) = self.saved.take() {
-            archive.all(&mut [chain, &mut draws, &mut check])?;
+        let names = quantities.iter().map(|quantity| quantity.name.clone()).collect();
+        let mut sampling = Sampling { chain, names, draws, check: needed.clamp(FIRST_CHECK, 8 * FIRST_CHECK) };
+        let taken_over = self.go_on(&mut sampling)?;
+        // A new sampler knows nothing of single cells until it has drawn for itself.
+        let fewest_steps = taken_over + Mixing::MIN_DRAWS * sampling.draws.spacing();
+        let last_step = self.settings.steps.unwrap_or(MAX_STEPS).max(if taken_over > 0 { sampling.check } else { 0 });
+        if self.settings.steps.is_some() {
+            sampling.check = last_step;
         }
-        let last_step = self.settings.steps.unwrap_or(MAX_STEPS);
-        check = self.settings.steps.unwrap_or(check);
-        let mut expected = check;
+        let mut expected = sampling.check;
         loop {
-            while draws.steps() < check {
-                self.pause(&mut [chain, &mut draws, &mut check])?;
-                if self.is_out_of_time && draws.steps() >= Mixing::MIN_DRAWS * draws.spacing() {
+            while sampling.draws.steps() < sampling.check {
+                self.pause(|run| run.save_sampling(&mut sampling))?;
+                let Sampling { chain, draws, check, .. } = &mut sampling;
+                if self.is_out_of_time && draws.steps() >= fewest_steps {
                     break;
                 }
-                chain.advance(check - draws.steps(), &mut draws)?;
+                chain.advance(*check - draws.steps(), draws)?;
                 self.listener.hear(Progress::Sampling { steps: draws.steps(), expected });
             }
+            let Sampling { ref mut chain, ref draws, check, .. } = sampling;
             let series = draws.series();
             let summaries = summarize(&series);
             let mut verdict = Verdict::new(&quantities, &summaries, series[0].draws(), self.settings.ess);
             chain.judge(&mut verdict, self.settings.ess);
-            let is_hopeless = chain.is_hopeless()
+            let fault = chain.numerical_fault()?;
+            let is_hopeless = fault.is_some()
+                || chain.is_hopeless()
                 || check >= MAX_STEPS / 10 && check as f64 * verdict.shortfall > MAX_STEPS as f64
                 || summaries.iter().any(|summary| !summary.spread.mean.is_finite());
+            fault.into_iter().for_each(|fault| verdict.fail_first(fault));
             if verdict.converged || self.is_out_of_time || is_hopeless || check >= last_step {
-                self.conclude(&mut verdict, &mut [chain, &mut draws, &mut check])?;
+                self.conclude(&mut verdict, &mut sampling)?;
                 let (warm_up_steps, sampling_seconds) = (self.course.warm_up_steps, self.seconds() - warm_up_seconds);
                 return Ok(Posterior {
                     quantities,
                     summaries,
-                    draws,
+                    draws: sampling.draws,
                     verdict,
                     warm_up_steps,
                     warm_up_seconds,
@@ -156,12 +233,30 @@ impl<'a> Run<'a> {
             // Few checks, each a little past the forecast: they cost time, and each is a chance to stop on luck.
             let grown = |factor: f64| ((check as f64 * factor) as usize).clamp(check + 1, last_step);
             let forecast = 1.1 * verdict.shortfall;
-            (check, expected) = (grown(forecast.clamp(1.2, 3.0)), grown(forecast.max(1.2)));
+            (sampling.check, expected) = (grown(forecast.clamp(1.2, 3.0)), grown(forecast.max(1.2)));
         }
     }
 
+    /// Takes what the checkpoint has of sampling. Returns the steps of any draws that another sampler made.
+    fn go_on(&mut self, Sampling { chain, names, draws, check }: &mut Sampling<'_, impl Chain>) -> Result<usize> {
+        match (self.saved.take(), self.portable.take()) {
+            (Some(archive), None) => self.restore(archive, *chain, &mut [draws, check])?,
+            (Some(archive), Some(portable)) => {
+                *draws = portable.draws;
+                self.restore(archive, *chain, &mut [check])?;
+            }
+            (None, Some(portable)) if portable.names == *names && chain.place(&portable.positions)? => {
+                (*check, *draws) = (*check + portable.draws.steps(), portable.draws);
+                return Ok(draws.steps());
+            }
+            (None, Some(_)) => self.listener.remark("The saved draws are of other parameters, so they are dropped."),
+            (None, None) => {}
+        }
+        Ok(0)
+    }
+
     /// Notes a run that was cut short, and saves a finished one so that it can be extended.
-    fn conclude(&mut self, verdict: &mut Verdict, state: &mut [&mut dyn Kept]) -> Result<()> {
+    fn conclude(&mut self, verdict: &mut Verdict, sampling: &mut Sampling<'_, impl Chain>) -> Result<()> {
         let Some((checkpoints, _)) = self.file.as_ref().filter(|_| !self.is_out_of_time) else {
             if self.is_out_of_time && (!verdict.converged || self.settings.steps.is_some()) {
                 verdict.fail(Verdict::OUT_OF_TIME.into());
@@ -171,17 +266,18 @@ impl<'a> Run<'a> {
         };
         let (unsaved, interval) = (self.last_saved.elapsed(), checkpoints.interval());
         let is_worth_saving = unsaved >= WORTH_SAVING.min(interval) && {
-            let worth = WORTH_SAVING + Duration::from_secs_f64(Archive::size_of(state)? as f64 / BYTES_WORTH_A_SECOND);
+            let bytes = Archive::size_of(&mut [sampling.chain, &mut sampling.draws])?;
+            let worth = WORTH_SAVING + Duration::from_secs_f64(bytes as f64 / BYTES_WORTH_A_SECOND);
             unsaved >= worth.min(interval)
         };
         if self.listener.ranks().any([is_worth_saving]) == [true] {
             // On a nearly full disk, the results matter more.
-            _ = self.save(state);
+            _ = self.save_sampling(sampling);
         }
         Ok(())
     }
 
-    fn pause(&mut self, state: &mut [&mut dyn Kept]) -> Result<()> {
+    fn pause(&mut self, save: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         // However short its time, a resumed run gets one step further.
         if std::mem::take(&mut self.is_just_restored) {
             return Ok(());
@@ -195,16 +291,30 @@ impl<'a> Run<'a> {
         if !self.is_out_of_time {
             self.is_out_of_time = is_late;
             if must_stop || is_late || is_due {
-                self.save(state)?;
+                save(self)?;
             }
         }
         if must_stop { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    fn save(&mut self, state: &mut [&mut dyn Kept]) -> Result<()> {
+    fn save_sampling(&mut self, Sampling { chain, names, draws, check }: &mut Sampling<'_, impl Chain>) -> Result<()> {
+        let mut positions = chain.positions()?;
+        self.save(Some((names, draws, &mut positions)), &mut [*chain, check])
+    }
+
+    fn save(
+        &mut self,
+        portable: Option<(&[String], &mut Draws, &mut Positions)>,
+        state: &mut [&mut dyn Kept],
+    ) -> Result<()> {
         let mut course = Course { earlier_seconds: self.seconds(), ..self.course };
         if let Some((_, parts)) = &mut self.file {
-            parts.save(|archive| course.keep(archive).and_then(|()| archive.all(state)))?;
+            parts.save(|archive| {
+                course.keep(archive)?;
+                Portable::save(archive, portable)?;
+                (self.revision.0.to_owned(), self.revision.1).keep(archive)?;
+                archive.all(state)
+            })?;
             self.last_saved = Instant::now();
         }
         Ok(())

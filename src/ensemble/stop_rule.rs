@@ -69,6 +69,12 @@ impl Verdict {
         }
     }
 
+    /// Adds a reason that may be the cause of all the others.
+    pub(super) fn fail_first(&mut self, problem: String) {
+        self.fail(problem);
+        self.problems.rotate_right(1);
+    }
+
     /// Adds a reason not to trust the run.
     pub fn fail(&mut self, problem: String) {
         self.converged = false;

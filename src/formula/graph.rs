@@ -265,7 +265,18 @@ impl Node<'_> {
                 _ => break,
             };
         }
-        let rest = || self.graph.add(Item::Sum(term.id), false, term.entry().never_negative);
+        let rest = || match term.entry().item {
+            // Each option counts as often as rows pick it, which needs no pass over them.
+            Item::Gather { options, column } if let Some(picks) = self.graph.node(column).known() => {
+                let mut counts = vec![0.0; options.len()];
+                picks.iter().for_each(|&pick| counts[pick as usize] += 1.0);
+                options
+                    .iter()
+                    .zip(counts)
+                    .fold(self.constant(0.0), |all, (&id, count)| all + self.graph.node(id) * count)
+            }
+            _ => self.graph.add(Item::Sum(term.id), false, term.entry().never_negative),
+        };
         outside + factor * if is_simple(term) { simple_sum(term) } else { rest() }
     }
 }

@@ -86,7 +86,15 @@ impl Law {
         }
         let each: Option<Vec<_>> =
             self.families().into_iter().map(|(family, own)| family.support(like, &arguments[own])).collect();
-        each?.into_iter().reduce(|all, one| if all == one { all } else { Support::Line })
+        each?.into_iter().reduce(|all, one| match (all, one) {
+            _ if all == one => all,
+            (Support::Between(low, high), other) | (other, Support::Between(low, high))
+                if other == Support::Evenly(low, high) =>
+            {
+                Support::Between(low, high)
+            }
+            _ => Support::Line,
+        })
     }
 
     pub fn is_proper(&self) -> bool {

@@ -17,7 +17,9 @@ mod program;
 mod registers;
 mod scope;
 mod staged;
+mod sums;
 mod tape;
+mod transforms;
 mod value;
 mod vectors;
 

@@ -6,13 +6,13 @@ use rand_distr::StandardNormal;
 
 use super::parse::{Expr, Kind, Span};
 use super::scope::Binding;
+use super::transforms::{bounds, constrain, unconstrain};
 use super::{Checked, Node, Scope, Section, Tape, Value};
 use crate::ensemble::Quantity;
 use crate::ensemble::sampler::{MAX_DIMENSIONS, Space};
 use crate::error::Result;
 use crate::math::Real;
-use crate::math::distributions::{ROOT_OF_SCALE, Support};
-use crate::math::elementary::{LN_ZERO, ln_logistic_slope, logistic, softplus};
+use crate::math::distributions::Support;
 use crate::math::random::Stream;
 
 /// A parameter before its prior is compiled.
@@ -31,6 +31,7 @@ pub struct Parameters<'g> {
     pub dimensions: usize,
     reported: Vec<(String, Node<'g>)>,
     starts: Vec<(Node<'g>, Option<Node<'g>>)>,
+    supports: Vec<Support<Node<'g>>>,
     is_proper: bool,
 }
 
@@ -68,6 +69,7 @@ impl<'g> Scope<'g> {
             dimensions,
             reported: Vec::new(),
             starts: Vec::new(),
+            supports: Vec::new(),
             is_proper: true,
         };
         for (name, span, declared) in all {
@@ -77,6 +79,7 @@ impl<'g> Scope<'g> {
                 let (coordinate, arguments) = split(operands);
                 parameters.starts.push(law.start(coordinate, &arguments));
                 let support = law.support(coordinate, &arguments).unwrap_or(Support::Line);
+                parameters.supports.push(support);
                 Ok(Checked::new(constrain(support, coordinate).1))
             })?;
             let log_density = self.log_pdf(&declared.prior, value.clone())?;
@@ -148,36 +151,23 @@ fn split<'g>(operands: &[Checked<'g>]) -> (Node<'g>, Vec<Node<'g>>) {
     (last.value, rest.iter().map(|operand| operand.value).collect())
 }
 
-/// The value in `support` that an unbounded `coordinate` stands for, and the log of the map's slope.
-fn constrain<R: Real>(support: Support<R>, coordinate: R) -> (R, R) {
-    match support {
-        Support::Line => (coordinate, coordinate.constant(0.0)),
-        // Past f32's range the value would stand still while its Jacobian grew, making a false mode.
-        Support::Positive => {
-            (coordinate.exp(), R::select(coordinate.abs().below(80.0), coordinate, coordinate.constant(LN_ZERO)))
-        }
-        // As a logarithm, a posterior that reaches zero has a long tail, which bends every ridge that it lies on.
-        Support::FromZero(scale) => {
-            let root = softplus(coordinate) * ROOT_OF_SCALE.recip();
-            (scale * root.square(), (scale * (2.0 / ROOT_OF_SCALE)).ln() + root.ln() - softplus(-coordinate))
-        }
-        Support::Between(low, high) => {
-            ((low + (high - low) * logistic(coordinate)).min(high), (high - low).ln() + ln_logistic_slope(coordinate))
-        }
-        Support::LogBetween(low, high) => {
-            let (logarithm, ln_slope) = constrain(Support::Between(low.ln(), high.ln()), coordinate);
-            (logarithm.exp().max(low).min(high), ln_slope + logarithm)
-        }
-    }
-}
-
 impl Parameters<'_> {
+    /// How many numbers a fit reports.
+    pub fn reported(&self) -> usize {
+        self.reported.len()
+    }
+
     /// The parameters as a sampler needs them, with no tie to the graph.
     pub fn space(&self) -> ParameterSpace {
         let (names, reported): (Vec<_>, Vec<_>) = self.reported.iter().cloned().unzip();
         let starts: Vec<_> =
             self.starts.iter().flat_map(|&(centre, width)| [centre, width.unwrap_or(centre.constant(1.0))]).collect();
+        // An inverse reads the coordinates that its bounds depend on, and after all of those its own value.
+        let value = |axis: usize| starts[0].graph.input(self.dimensions + axis);
+        let inverses = self.supports.iter().enumerate().map(|(axis, &support)| unconstrain(support, value(axis)));
         ParameterSpace {
+            inverses: Tape::new(&Vec::from_iter(inverses)),
+            bounds: Tape::new(&Vec::from_iter(self.supports.iter().flat_map(|&support| bounds(support, starts[0])))),
             quantities: names.into_iter().map(|name| Quantity { name, unit: String::new() }).collect(),
             report: Tape::new(&reported),
             starts: Tape::new(&starts),
@@ -195,6 +185,8 @@ pub struct ParameterSpace {
     report: Tape,
     /// A centre and a width for each coordinate.
     starts: Tape,
+    inverses: Tape,
+    bounds: Tape,
     are_flat: Vec<bool>,
     is_proper: bool,
 }
@@ -232,5 +224,23 @@ impl Space for ParameterSpace {
 
     fn report(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
         self.report.evaluate(points)
+    }
+
+    fn coordinates(&self, values: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+        let dimensions = self.dimensions();
+        let mut inputs = values.clone().insert_rows(0, dimensions, 0.0);
+        // Bounds may follow from other parameters, so the coordinates settle one level a pass.
+        for _ in 0..dimensions {
+            let points = self.inverses.evaluate(&inputs);
+            if points == inputs.rows(0, dimensions) {
+                break;
+            }
+            inputs.rows_mut(0, dimensions).copy_from(&points);
+        }
+        Some(inputs.remove_rows(dimensions, dimensions))
+    }
+
+    fn bounds(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
+        self.bounds.evaluate(points)
     }
 }

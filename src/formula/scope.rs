@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::arithmetic::Truth;
 use super::columns::{Columns, Group};
 use super::functions::{self, FUNCTIONS};
+use super::graph::Id;
 use super::law::Law;
 use super::parameters::Declared;
 use super::parse::{Expr, Kind, Span};
@@ -16,8 +17,11 @@ use crate::math::elementary::LN_ZERO;
 /// How deeply formulas may nest, counting through the names that they use.
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 100_000;
+const MAX_DEFINITIONS: usize = 2000;
+/// `inf` in arithmetic, where it must survive sums in f32. Its last digits tell it from a number that a user wrote.
+const INFINITY: f64 = -LN_ZERO * (1.0 + 1e-12);
 /// Functions of a whole vector or column, or of a distribution.
-const SPECIAL_FUNCTIONS: [&str; 4] = ["sum", "mean", "sd", "log_pdf"];
+const SPECIAL_FUNCTIONS: [&str; 5] = ["sum", "mean", "sd", "by_row", "log_pdf"];
 
 pub(super) enum Binding<'g> {
     Ready(Value<'g>),
@@ -36,13 +40,31 @@ pub struct Scope<'g> {
     depth: usize,
     /// Inside `if`, data for which a function is undefined may be just what the condition guards against.
     open_branches: usize,
+    /// Where each sum of terms with different extents was written, by its node.
+    pub(super) mixed_sums: BTreeMap<Id, Span>,
+    /// Where the formula under way has indexed a vector by its own column, which reads as if by row.
+    pub(super) own_index: Option<Span>,
+    /// The same for each definition.
+    own_indices: BTreeMap<String, Span>,
 }
 
 impl<'g> Scope<'g> {
     /// A scope for the formulas of `document`, with the columns of `data` if there are any.
     pub fn new(graph: &'g Graph, document: &'g Document, data: Option<&'g Headed<'g>>) -> Result<Self> {
         let columns = Columns::new(graph, data)?;
-        Ok(Self { graph, document, columns, groups: Vec::new(), names: BTreeMap::new(), depth: 0, open_branches: 0 })
+        let (groups, names, mixed_sums, own_index, own_indices) = Default::default();
+        Ok(Self {
+            graph,
+            document,
+            columns,
+            groups,
+            names,
+            depth: 0,
+            open_branches: 0,
+            mixed_sums,
+            own_index,
+            own_indices,
+        })
     }
 
     /// Gives a name a value, in place of any that it had.
@@ -63,7 +85,11 @@ impl<'g> Scope<'g> {
 
     /// Adds definitions. They may come in any order, and are compiled when first used.
     pub fn define(&mut self, definitions: &Section) -> Result<()> {
-        definitions.entries().into_iter().try_for_each(|(name, formula)| {
+        let entries = definitions.entries();
+        if let Some((name, _)) = entries.get(MAX_DEFINITIONS) {
+            return self.fail(&name.span(), format!("this is over the limit of {MAX_DEFINITIONS} definitions"));
+        }
+        entries.into_iter().try_for_each(|(name, formula)| {
             let definition = Binding::Definition(self.document.parse(formula)?);
             self.add_name(name.get_ref(), name.span(), definition)
         })
@@ -90,15 +116,20 @@ impl<'g> Scope<'g> {
     /// The value of a name, which stands at `span` in the document.
     pub fn lookup(&mut self, name: &str, span: Span) -> Result<Value<'g>> {
         let constant = |value| Value::Scalar(Checked::new(self.graph.constant(value)));
+        let outer_index = self.own_index.take();
         let value = match self.names.insert(name.into(), Binding::UnderWay) {
             Some(Binding::Ready(value)) => value,
-            Some(Binding::Definition(expr)) => self.value(&expr)?,
+            Some(Binding::Definition(expr)) => {
+                let value = self.value(&expr)?;
+                self.own_indices.extend(self.own_index.take().map(|span| (name.into(), span)));
+                value
+            }
             Some(Binding::Parameter(declared)) => self.constrained(&declared)?,
             Some(Binding::UnderWay) => return self.fail(&span, format!("`{name}` is defined in terms of itself")),
             None => match (self.columns.numbers(name)?, name) {
                 (Some(column), _) => Value::Rows(Checked::new(column)),
                 (None, "pi") => constant(std::f64::consts::PI),
-                (None, "inf") => constant(-LN_ZERO),
+                (None, "inf") => constant(INFINITY),
                 _ => {
                     let known = self
                         .names
@@ -112,6 +143,7 @@ impl<'g> Scope<'g> {
                 }
             },
         };
+        self.own_index = outer_index.or_else(|| self.own_indices.get(name).cloned());
         self.bind(name, value.clone());
         Ok(value)
     }
@@ -160,10 +192,27 @@ impl<'g> Scope<'g> {
         {
             return self.has_label(column, text, *operator == "==", span);
         }
-        rest.iter().try_fold(self.value(first)?, |so_far, (operator, operand)| {
-            let operands = [so_far, self.value(operand)?];
-            self.apply(&operands, &operand.span, |operands| functions::call(operator, operands))
-        })
+        let mut operands = vec![self.value(first)?];
+        let mut result = operands[0].clone();
+        for (operator, operand) in rest {
+            let next = operands.push_mut(self.value(operand)?).clone();
+            result = self.apply_function(operator, &[result, next], &operand.span)?;
+        }
+        if let Some((operator, last)) = rest.last() {
+            self.follow_sums(operator, &operands, &result, &(first.span.start..last.span.end));
+        }
+        Ok(result)
+    }
+
+    /// Where a function only orders its operands, `inf` lies beyond every number.
+    fn apply_function(&self, name: &str, operands: &[Value<'g>], span: &Span) -> Result<Value<'g>> {
+        let only_orders = ["<", "<=", ">", ">="].contains(&name);
+        let is_idle = |bound: f64| name == if bound > 0.0 { "min" } else { "max" };
+        let widened = |&operand: &Checked<'g>| match infinity_in(operand) {
+            Some(bound) if only_orders || is_idle(bound) => Checked::new(self.graph.constant(f64::MAX.copysign(bound))),
+            _ => operand,
+        };
+        self.apply(operands, span, |operands| functions::call(name, &Vec::from_iter(operands.iter().map(widened))))
     }
 
     fn call(&mut self, name: &str, arguments: &[Expr], span: &Span) -> Result<Value<'g>> {
@@ -172,16 +221,28 @@ impl<'g> Scope<'g> {
             ("log_pdf", [law, observed], _) => self.value(observed).and_then(|observed| self.log_pdf(law, observed)),
             ("log_pdf", ..) => self.fail(span, "write `log_pdf(distribution, x)`"),
             ("sum" | "mean" | "sd", [values], _) => {
-                self.value(values).and_then(|values| self.statistic(name, values, span))
+                let (outer_index, values) = (self.own_index.take(), self.value(values)?);
+                if let Some(index) = std::mem::replace(&mut self.own_index, outer_index) {
+                    self.check_extent(name, &values, &index)?;
+                }
+                self.statistic(name, values, span)
             }
-            ("sum" | "mean" | "sd", ..) => self.fail(span, format!("write `{name}(values)`")),
+            ("by_row", [values], _) => {
+                let operands = [self.value(values)?, Value::Rows(Checked::new(self.graph.constant(0.0)))];
+                (self.columns.rows() > 0).ok_or_else(|| self.document.error(span.clone(), "there are no data"))?;
+                self.broadcast(&operands, span, |operands| Ok(operands[0]))
+            }
+            ("sum" | "mean" | "sd" | "by_row", ..) => self.fail(span, format!("write `{name}(values)`")),
             (_, _, Some(names))
                 if names.len() == arguments.len() || (names.ends_with(&["…"]) && arguments.len() >= 2) =>
             {
                 self.open_branches += usize::from(name == "if");
                 let arguments: Result<Vec<_>> = arguments.iter().map(|argument| self.value(argument)).collect();
                 self.open_branches -= usize::from(name == "if");
-                self.apply(&arguments?, span, |arguments| functions::call(name, arguments))
+                let arguments = arguments?;
+                let result = self.apply_function(name, &arguments, span)?;
+                self.follow_sums(name, &arguments, &result, span);
+                Ok(result)
             }
             (_, _, Some(names)) => self.fail(span, format!("write `{name}({})`", names.join(", "))),
             _ if Law::is_named(name) => {
@@ -199,7 +260,14 @@ impl<'g> Scope<'g> {
     pub(super) fn law(&mut self, expr: &Expr) -> Result<(Law, Vec<Value<'g>>)> {
         let mut arguments = Vec::new();
         let law = Law::read(self.document, expr, &mut arguments)?;
-        Ok((law, arguments.into_iter().map(|argument| self.value(argument)).collect::<Result<_>>()?))
+        let finite = |argument: &Expr| match self.value(argument)? {
+            Value::Scalar(one) if infinity_in(one).is_some() => self.fail(
+                &argument.span,
+                "a distribution takes no `inf`; for a flat prior with no bound, write `flat()` or `half_flat()`",
+            ),
+            value => Ok(value),
+        };
+        Ok((law, arguments.into_iter().map(finite).collect::<Result<_>>()?))
     }
 
     pub(super) fn log_pdf(&mut self, expr: &Expr, observed: Value<'g>) -> Result<Value<'g>> {
@@ -236,6 +304,11 @@ impl<'g> Scope<'g> {
             (result, _) => Ok(result),
         })
     }
+}
+
+/// Plus or minus [`INFINITY`], if that is what the `number` is.
+fn infinity_in(number: Checked<'_>) -> Option<f64> {
+    number.value.as_constant().filter(|value| value.abs() == INFINITY)
 }
 
 /// The first row at which a condition holds whatever the parameters are.

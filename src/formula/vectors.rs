@@ -63,7 +63,10 @@ impl<'g> Scope<'g> {
         match &index.kind {
             Kind::Number(number) => Ok(Value::Scalar(elements[position(&number.to_string(), String::new())?])),
             Kind::Text(label) => Ok(Value::Scalar(elements[position(label, String::new())?])),
-            Kind::Name(name) if *name == self.groups[group].name => Ok(Value::Vector { group, elements }),
+            Kind::Name(name) if *name == self.groups[group].name => {
+                self.own_index = Some(vector.span.start..index.span.end + 1);
+                Ok(Value::Vector { group, elements })
+            }
             Kind::Name(name) => {
                 let of_row = |(row, label): (usize, String)| {
                     position(&label, String::new())

@@ -3,16 +3,18 @@
 use super::Walker;
 use crate::math::Real;
 
-/// A walker with a record and data, and nothing else. For kernels that only score a position.
+/// A walker with a record, data and globals, whose argument is zero. For kernels that only score a position.
 pub struct ExactWalker<'a> {
     /// The record.
     pub record: &'a mut [f64],
     /// The data.
     pub data: &'a [f64],
+    /// The globals.
+    pub globals: &'a [f64],
 }
 
 fn unavailable() -> ! {
-    unreachable!("a kernel that scores a position reads only its record and the data")
+    unreachable!("a kernel that scores a position reads only its record, the data and the globals")
 }
 
 impl Walker for ExactWalker<'_> {
@@ -43,15 +45,15 @@ impl Walker for ExactWalker<'_> {
     }
 
     fn argument(&self) -> f64 {
-        unavailable()
+        0.0
     }
 
     fn uniforms(&self, _: impl Into<usize>) -> [f64; 4] {
         unavailable()
     }
 
-    fn global(&self, _: impl Into<usize>) -> f64 {
-        unavailable()
+    fn global(&self, row: impl Into<usize>) -> f64 {
+        self.globals[row.into()]
     }
 
     fn add_to_sum(&mut self, _: impl Into<usize>, _: f64) {

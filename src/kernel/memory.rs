@@ -84,6 +84,12 @@ impl BlockData {
         &self.values[self.starts[blocks.start]..self.starts[blocks.end]]
     }
 
+    /// The block that holds the value of largest size.
+    pub fn block_with_the_largest(&self) -> usize {
+        let size = |block: &usize| self.of(*block..block + 1).iter().map(|value| value.abs().to_bits()).max();
+        (0..self.blocks()).into_par_iter().with_min_len(1024).max_by_key(size).unwrap_or(0)
+    }
+
     /// How many blocks are summed in f32 before the total goes on in f64.
     ///
     /// It depends on the job alone, so sums don't change with the thread count or the adapter's limits.
@@ -188,6 +194,12 @@ impl Memory {
     pub fn set(&mut self, block: usize, walker: usize, row: usize, value: f32) {
         let Shape { layout, rows, .. } = self.shape;
         store(layout, &mut self.records[block * self.shape.block_rows()..], rows, walker, row, value);
+    }
+
+    /// One of a walker's globals.
+    pub fn global(&self, walker: usize, row: usize) -> f32 {
+        let (tile, lane) = self.shape.layout.locate(walker);
+        self.globals[tile * self.shape.globals + row].0[lane]
     }
 
     /// Overwrites one of a walker's globals.

@@ -73,12 +73,17 @@ pub enum Support<R> {
     FromZero(R),
     /// Those between two bounds.
     Between(R, R),
+    /// Those between two bounds, spread evenly, so that the bounds themselves are likely.
+    Evenly(R, R),
     /// Those between two positive bounds, spread evenly in their logarithm.
     LogBetween(R, R),
 }
 
 /// The coordinate of the scale of a [`Support::FromZero`]. Coordinates are roots down to about 1, and logarithms below.
 pub const ROOT_OF_SCALE: f64 = 100.0;
+
+/// The coordinate of the upper bound of a [`Support::Evenly`]. Coordinates are linear to within about 1 of the bounds.
+pub const EVEN_SPAN: f64 = 100.0;
 
 impl Family {
     /// The support, or `None` for counts. `like` is any value of the evaluator.
@@ -89,7 +94,7 @@ impl Family {
                 Support::Positive
             }
             Beta => Support::Between(like.constant(0.0), like.constant(1.0)),
-            Uniform => Support::Between(arguments[0], arguments[1]),
+            Uniform => Support::Evenly(arguments[0], arguments[1]),
             LogUniform => Support::LogBetween(arguments[0], arguments[1]),
             Poisson | NegativeBinomial | Bernoulli | BernoulliLogit | Binomial => return None,
         })
@@ -129,7 +134,7 @@ impl Family {
             (_, None) => not_a_count(x),
             (_, Some(Support::Line)) => x.constant(0.0).below(0.0),
             (_, Some(Support::Positive | Support::FromZero(_))) => !x.above(0.0),
-            (_, Some(Support::Between(low, high) | Support::LogBetween(low, high))) => {
+            (_, Some(Support::Between(low, high) | Support::Evenly(low, high) | Support::LogBetween(low, high))) => {
                 x.less_than(low) | high.less_than(x)
             }
         }
@@ -189,7 +194,7 @@ impl Family {
             InverseGamma => ((b / a).ln(), log_width(a.sqrt().recip())),
             Weibull => (b.ln(), log_width(a.recip())),
             Beta => ((a / b).ln(), log_width((a.recip() + b.recip()).sqrt())),
-            Uniform | LogUniform => (constant(0.0), Some(constant(1.7))),
+            Uniform | LogUniform => (constant(0.5 * EVEN_SPAN), Some(constant(0.25 * EVEN_SPAN))),
             Flat | Poisson | NegativeBinomial | Bernoulli | BernoulliLogit | Binomial => (constant(0.0), None),
         }
     }

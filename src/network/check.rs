@@ -12,7 +12,7 @@ use crate::math::random::{Purpose, Seed};
 
 /// Frames that a check looks at, in whole cells. More would only find misfits too small to matter.
 const MOST_FRAMES: usize = 40_000;
-/// In standard errors, on top of a departure that is too small to matter.
+/// In standard errors. A departure must be this large, and also more than is harmless.
 const SIGNIFICANT: f64 = 4.0;
 const HARMLESS_SCATTER: f64 = 0.15;
 const HARMLESS_MEMORY: f64 = 0.08;
@@ -62,7 +62,8 @@ pub(super) fn some_cells(job: &NetworkJob, estimates: &Estimates) -> Vec<(usize,
 /// Each reaction's mean count under these `parameters`, interval after interval, if they are all defined.
 pub(super) fn mean_counts(model: &Model, data: &[f32], parameters: &[f64]) -> Option<Vec<f64>> {
     let data: Vec<f64> = data.iter().map(|&value| f64::from(value)).collect();
-    let (walker, reactions) = (ExactWalker { record: &mut [], data: &data }, model.network.reactions.len());
+    let (walker, reactions) =
+        (ExactWalker { record: &mut [], data: &data, globals: &[] }, model.network.reactions.len());
     let means = Means::new(&walker, model, |parameter| parameters[parameter]);
     let mean = |at: usize| means.of(&walker, model, &[at % reactions], at / reactions);
     (!means.is_undefined).then(|| (0..data[Model::INTERVALS] as usize * reactions).map(mean).collect())
@@ -96,8 +97,9 @@ impl Check {
                     (allowed, last) = (allowed + moment(2), error);
                 }
             }
-            let stands_out =
-                |[sum, squares]: [f64; 2], harmless: f64| sum.abs() > harmless * allowed + SIGNIFICANT * squares.sqrt();
+            let stands_out = |[sum, squares]: [f64; 2], harmless: f64| {
+                sum.abs() > (harmless * allowed).max(SIGNIFICANT * squares.sqrt())
+            };
             let (scatter, memory) = (1.0 + sums[0][0] / allowed, sums[1][0] / (allowed + sums[0][0]).max(allowed));
             if stands_out(sums[0], HARMLESS_SCATTER) {
                 problems.push(format!(

@@ -197,7 +197,8 @@ mod tests {
         let rows = model.total_rows(0)[0];
         for record in swarm.records().unwrap().gather(&Vec::from_iter(0..WALKERS), rows).chunks(rows) {
             let record = &mut Vec::from_iter(record.iter().map(|&value| f64::from(value)));
-            let (walker, mut counts) = (ExactWalker { record, data: &exact_data }, vec![0; reactions.len()]);
+            let (walker, mut counts) =
+                (ExactWalker { record, data: &exact_data, globals: &[] }, vec![0; reactions.len()]);
             let means = means_at(&walker, &model, 0, 0);
             for (position, &channel) in group.channels.iter().enumerate() {
                 counts[channel] = Flow::read(&walker, (&model, &means), (group, position), 0).net as i64 as u64;

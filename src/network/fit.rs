@@ -2,20 +2,26 @@
 
 use std::time::Instant;
 
-use nalgebra::DMatrix;
 use rand::RngExt;
 use serde::Serialize;
 
 use super::explain::check_possible;
 use super::model::Model;
+use super::positions::{reported, reported_names};
 use super::warm_up::Sampler;
 use super::{Estimates, NetworkJob};
 use crate::backend::Device;
 use crate::cells::Variation;
 use crate::checkpoint::{Archive, Kept};
-use crate::ensemble::{Census, Chain, Draws, Listener, Mode, Posterior, Quantity, Run, Settings, Verdict};
+use crate::cluster::Ranks;
+use crate::diagnostics::{Summary, Undetermined};
+use crate::ensemble::{
+    Census, Chain, Draws, Listener, Mode, Positions, Posterior, Quantity, Revision, Run, Settings, State, Verdict,
+};
 use crate::error::Result;
 use crate::math::random::{Purpose, Seed};
+
+const REVISION: Revision = ("network", 1);
 
 /// The outcome of a fit of a network.
 #[derive(Clone, Debug)]
@@ -31,6 +37,16 @@ pub struct NetworkFit {
 }
 
 impl NetworkFit {
+    /// The rows of the summary that the data leave open.
+    pub fn undetermined(&self) -> Vec<Undetermined> {
+        let of_row = |(Quantity { name, .. }, summary): (&Quantity, &Summary)| {
+            let widest =
+                if name.ends_with("_cv") { Undetermined::WIDEST_CV_FACTOR } else { Undetermined::WIDEST_FACTOR };
+            Undetermined::of_row(name, summary.spread, widest)
+        };
+        self.posterior.quantities.iter().zip(&self.posterior.summaries).filter_map(of_row).collect()
+    }
+
     /// Cells that the population might produce next: a row of per-cell parameters from the laws of each of many draws.
     pub fn new_cells(&self, seed: Seed) -> Vec<Vec<f64>> {
         const COUNT: usize = 4000;
@@ -60,23 +76,18 @@ pub struct Split {
 impl NetworkJob {
     /// Warms up and samples, telling `listener` how it goes.
     pub fn fit(&self, device: &Device, settings: Settings, listener: &dyn Listener) -> Result<NetworkFit> {
-        // From inside the pool, handing out a pass takes a microsecond instead of tens.
-        rayon::scope(|_| {
-            let mut run = Run::begin(settings, listener, self.problem.model.is_corrected)?;
+        Run::make((settings, listener), REVISION, self.problem.model.is_corrected, |run| {
             let layout = run.layout(self.layout(device, &settings)?);
             let mut sampler = Sampler::new(self, device, layout, settings.seed)?;
             if run.needs_warm_up(&mut sampler)? {
-                sampler.warm_up(&mut run)?;
+                sampler.warm_up(run)?;
             }
             sampler.teams.iter_mut().for_each(|team| team.split = Split::default());
 
-            let network = self.network();
-            let laws =
-                network.per_cell.iter().flat_map(|one| [format!("{}_mean", one.name), format!("{}_cv", one.name)]);
-            let quantities: Vec<_> =
-                laws.chain(network.shared.names.clone()).map(|name| Quantity { name, unit: String::new() }).collect();
+            let names = reported_names(&self.problem.model).into_iter();
+            let quantities = Vec::from_iter(names.map(|name| Quantity { name, unit: String::new() }));
             let (draws, estimates) = (Draws::new(layout, quantities.len()), Estimates::new(self, layout, settings.ess));
-            let census = Census::new(sampler.laws().map(|law| (1, law)), quantities.len());
+            let census = Census::new(sampler.laws().map(|law| (1, law)), quantities.len(), None);
             let mut chain =
                 Recording { model: &self.problem.model, sampler, estimates, census, split: Split::default() };
             let mut posterior = run.sample(&mut chain, quantities, draws)?;
@@ -95,15 +106,6 @@ impl NetworkJob {
     }
 }
 
-/// The summary's quantities for each of `states`: each law's mean and cv, and then the shared parameters.
-fn reported(model: &Model, states: &DMatrix<f64>) -> DMatrix<f64> {
-    let shared = model.network.shared.values(states);
-    states.map_with_location(|row, walker, _| match row.checked_sub(2 * model.per_cell) {
-        Some(axis) => shared[(axis, walker)],
-        None => states[(model.shared + row % 2 * model.per_cell + row / 2, walker)].exp(),
-    })
-}
-
 /// A warmed-up sampler whose sweeps are kept.
 struct Recording<'a> {
     model: &'a Model,
@@ -119,7 +121,26 @@ impl Kept for Recording<'_> {
     }
 }
 
+impl State for Recording<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        self.sampler.is_of_this_model()
+    }
+}
+
 impl Chain for Recording<'_> {
+    fn positions(&mut self) -> Result<Positions> {
+        self.sampler.positions(self.model)
+    }
+
+    fn place(&mut self, positions: &Positions) -> Result<bool> {
+        self.sampler.place(self.model, positions)
+    }
+
+    fn numerical_fault(&mut self) -> Result<Option<String>> {
+        let beyond_range = self.model.network.shared.fault_of_range(&self.sampler.states());
+        Ok(beyond_range.or(self.sampler.against_f64()?.fault(Ranks::ALONE)))
+    }
+
     fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()> {
         let began = Instant::now();
         let swept = self.sampler.advance(most_steps)?;

@@ -169,7 +169,7 @@ mod tests {
         for steps in [&[1.0, 5.0][..], &[2.0, -1.0, 1.0], &[1.0, 1.0], &[-3.0, 2.0]].repeat(150) {
             let flow = |_| {
                 let [forward, backward] = [(); 2].map(|()| random.random_range(-7.0..8.0_f64).exp());
-                let backward = Some(backward).filter(|_| random.random_bool(0.4));
+                let backward = random.random_bool(0.4).then_some(backward);
                 let spread = (forward + backward.unwrap_or(0.0) + 0.3).sqrt() * random.random_range(-3.0..3.0);
                 let net = (forward - backward.unwrap_or(0.0) + spread).round();
                 Flow { net: if backward.is_some() { net } else { net.max(0.0) }, forward, backward }

@@ -28,6 +28,7 @@ mod model;
 mod model_file;
 mod options;
 mod peaks;
+mod positions;
 mod reaction;
 mod search;
 mod shared_rates;

@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::equation::Equation;
 use super::reaction::{Compiled, Reaction, Written};
 use crate::cells::priors::Hyperprior;
-use crate::ensemble::sampler::Space;
+use crate::ensemble::sampler::{Range, Space};
 use crate::error::Result;
 use crate::formula::{Document, Graph, Outline, ParameterSpace, Scope, Section, Staged, Tape};
 use crate::input::Source;
@@ -73,6 +73,16 @@ pub(super) struct Shared {
 impl Shared {
     pub fn values(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
         self.space.as_ref().map_or_else(|| DMatrix::zeros(0, points.ncols()), |space| space.report(points))
+    }
+
+    /// The inverse of [`Self::values`].
+    pub fn coordinates(&self, values: &DMatrix<f64>) -> DMatrix<f64> {
+        self.space.as_ref().and_then(|space| space.coordinates(values)).unwrap_or_else(|| values.clone())
+    }
+
+    /// Why walkers at these `points` can't be trusted, if they crowd the ends of what the kernels' f32 can hold.
+    pub fn fault_of_range(&self, points: &DMatrix<f64>) -> Option<String> {
+        Range::F32.fault(self.space.as_ref()?, points)
     }
 
     /// The log prior at each point, which is very low where it is undefined.

@@ -23,6 +23,7 @@ use super::shared_rates::redraw;
 use crate::backend::{Device, KernelId, Launch, Swarm};
 use crate::cells::population::{Law, Totals};
 use crate::checkpoint::{Archive, Kept};
+use crate::ensemble::Comparison;
 use crate::ensemble::moves::Propose;
 use crate::error::Result;
 use crate::kernel::{Half, Layout, Sums};
@@ -107,11 +108,23 @@ impl Team {
         }
         self.send(Which::Current, &tops, tuning);
         self.send(Which::Proposed, &self.states.clone(), tuning);
-        self.swarm.run(&[self.carry, self.adopt.with(1.0)])?;
+        self.swarm.run(&[self.carry])?;
+        self.start_from_proposals(tuning)?;
+        self.swarm.run(&self.cell_moves().repeat(3)).map(drop)
+    }
+
+    /// Makes each cell's proposal its state, and draws any counts anew for it.
+    pub fn start_from_proposals(&mut self, tuning: &Tuning) -> Result<()> {
+        self.swarm.run(&[self.adopt.with(1.0)])?;
         self.send(Which::Current, &self.states.clone(), tuning);
         settle_counts(&mut self.swarm, &self.model)?;
-        self.swarm.run(&self.adoption())?;
-        self.swarm.run(&self.cell_moves().repeat(3)).map(drop)
+        self.swarm.run(&self.adoption()).map(drop)
+    }
+
+    /// Some cells' log-likelihoods against f64. The team must have settled.
+    pub fn against_f64(&mut self, tuning: &Tuning) -> Result<Comparison> {
+        self.send(Which::Current, &self.states.clone(), tuning);
+        Comparison::of_cells(&mut self.swarm, self.model.record(), &Score(self.model.clone()))
     }
 
     /// Scores the proposal and takes it.

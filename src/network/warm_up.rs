@@ -14,7 +14,7 @@ use super::survey::{PROBES, Surveyor};
 use super::team::{Swept, Team};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
-use crate::ensemble::{Draws, ENSEMBLES, Gaussian, Run};
+use crate::ensemble::{Comparison, Draws, ENSEMBLES, Gaussian, Run, State};
 use crate::error::Result;
 use crate::kernel::Layout;
 use crate::math::random::{Purpose, Seed, Stream};
@@ -52,7 +52,7 @@ pub(super) struct Sampler<'a> {
     seed: Seed,
     layout: Layout,
     pub teams: Vec<Team>,
-    tuning: Tuning,
+    pub tuning: Tuning,
     progress: Progress,
     /// One that has no counts, and so no state.
     surveyor: Option<Surveyor>,
@@ -65,6 +65,13 @@ impl Kept for Sampler<'_> {
     }
 }
 
+impl State for Sampler<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        // Until the walkers have started, there are only guesses, which the climb goes on to improve.
+        Ok(self.progress.draws.is_none() || self.against_f64()?.is_of_one_model())
+    }
+}
+
 impl<'a> Sampler<'a> {
     pub fn new(job: &'a NetworkJob, device: &'a Device, layout: Layout, seed: Seed) -> Result<Self> {
         let count = if layout.walkers() >= WALKERS_FOR_TWO_TEAMS { 2 } else { 1 };
@@ -72,6 +79,11 @@ impl<'a> Sampler<'a> {
         let teams = (0..count).map(|team| Team::new(&job.problem, device, own_layout, derived(seed, team)));
         let (tuning, progress) = Default::default();
         Ok(Self { job, device, seed, layout, teams: teams.collect::<Result<_>>()?, tuning, progress, surveyor: None })
+    }
+
+    /// Some cells' log-likelihoods against f64.
+    pub fn against_f64(&mut self) -> Result<Comparison> {
+        self.teams[0].against_f64(&self.tuning)
     }
 
     /// What warm-up found, or zero.

@@ -148,7 +148,7 @@ fn noise_scales<'g>(wells: &Wells<'_>, formulas: &mut Formulas<'g>, channel: usi
     let rates = (0..BINS).flat_map(|position| {
         wells.each(position, 0.0, |segment, curves| segment.rise.abs() / wells.exposure(segment, curves))
     });
-    let usual_rate = mean(rates.filter(|&rate| rate > 0.0)).max(1e-9);
+    let usual_rate = mean(rates.filter(|&rate| rate > 0.0)).max(super::LEAST_RATE);
     let channels = &formulas.circuit.channels;
     let suffix = if channels.len() > 1 { format!("_{}", channels[channel].0) } else { String::new() };
     let scales = [

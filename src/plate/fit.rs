@@ -1,5 +1,6 @@
 //! A fit of a plate from start to finish: each group, its check, and the refits that a failed check calls for.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -12,8 +13,9 @@ use super::{
 use crate::backend::Device;
 use crate::diagnostics::{Spread, Summary, summarize};
 use crate::ensemble::sampler::{self, Sampled, Target};
-use crate::ensemble::{Draws, Listener, Posterior, Quantity, Settings};
+use crate::ensemble::{Draws, ENSEMBLES, Listener, Posterior, Quantity, Settings};
 use crate::error::{Error, Result};
+use crate::kernel::Layout;
 use crate::math::random::Seed;
 
 /// A half dose whose 90% interval spans this factor is not determined, wherever it lies.
@@ -104,14 +106,16 @@ pub struct PlateFit {
 }
 
 impl GroupFit {
-    /// For each of the circuit's parameters, its least and greatest median over the three windows, if there were refits.
+    /// For each of the circuit's parameters, its least and greatest median over the windows whose fits converged,
+    /// if there were refits.
     pub fn window_spread(&self) -> Vec<(&str, [f64; 2])> {
+        let converged = || self.refits.iter().filter(|refit| refit.converged);
         let ends = |position: usize| {
             let own = self.sampled.posterior.summaries[position].spread.q50;
-            let medians = self.refits.iter().map(|refit| refit.estimates[position].1.q50);
+            let medians = converged().map(|refit| refit.estimates[position].1.q50);
             medians.fold([own; 2], |[low, high], median| [low.min(median), high.max(median)])
         };
-        let estimates = self.refits.iter().take(1).flat_map(|refit| &refit.estimates);
+        let estimates = converged().take(1).flat_map(|refit| &refit.estimates);
         estimates.enumerate().map(|(position, (name, _))| (name.as_str(), ends(position))).collect()
     }
 }
@@ -185,6 +189,17 @@ impl<'a> PlateJob<'a> {
         }
     }
 
+    /// The walkers of each group. All have as many, since their draws are stored side by side.
+    pub fn walkers(&self, device: &Device, settings: &Settings, moves: &sampler::Options) -> Result<usize> {
+        let each = self.targets().map(|target| Ok(target.layout(device, settings, moves)?.walkers()));
+        let each: BTreeSet<usize> = each.collect::<Result<_>>()?;
+        let suits_all = |&walkers: &usize| {
+            let settings = Settings { walkers: Some(walkers), ..*settings };
+            self.targets().all(|target| target.layout(device, &settings, moves).is_ok())
+        };
+        Ok(each.into_iter().find(suits_all).expect("the most walkers are enough for every group"))
+    }
+
     /// Fits and checks every group. A time limit holds for all fits together, and refits get what is left of it.
     pub fn fit(
         &self,
@@ -194,6 +209,7 @@ impl<'a> PlateJob<'a> {
         listener: &dyn Listener,
     ) -> Result<PlateFit> {
         let began = Instant::now();
+        let settings = Settings { walkers: Some(self.walkers(device, &settings, moves)?), ..settings };
         let sample = |target: &Target, group: usize, shares: usize| {
             let max_time = settings.max_time.map(|limit| limit.saturating_sub(began.elapsed()) / shares as u32);
             let seed = Seed(settings.seed.0.wrapping_add((group as u64) << 32));
@@ -312,11 +328,13 @@ fn side_by_side(groups: &[GroupFit]) -> Posterior {
         series.extend(posterior.draws.series());
     }
     let length = series.iter().map(|series| series.draws()).min().unwrap_or(0);
-    all.draws = Draws::new(all.draws.layout(), series.len());
+    // Groups that were resumed may differ in their walkers. A copy of one would count as an independent draw.
+    let size = series.iter().map(|series| series.ensemble_size()).min().unwrap_or(0);
+    all.draws = Draws::new(Layout::new(ENSEMBLES, ENSEMBLES * size), series.len());
     for draw in 0..length {
         all.draws.push(|quantity, walker| {
             let own = series[quantity];
-            own.values[draw * own.draws() / length * own.walkers + walker % own.walkers]
+            own.values[draw * own.draws() / length * own.walkers + walker / size * own.ensemble_size() + walker % size]
         });
     }
     // The summary is of the draws that are stored.

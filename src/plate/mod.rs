@@ -42,3 +42,7 @@ pub use simulate::{Simulated, Simulation};
 const RATE_UNIT: &str = "signal/density/h";
 /// A typical variation between wells, as a share of the rate.
 const USUAL_WELL_CV: f64 = 0.1;
+/// Signals per density may be of these sizes, whose squares f32 can hold.
+const LEVELS: std::ops::RangeInclusive<f64> = 1e-12..=1e15;
+/// Stands in for a rate of zero, far below what the least of [`LEVELS`] can show.
+const LEAST_RATE: f64 = 1e-18;

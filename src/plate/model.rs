@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::LEVELS;
+use super::curve::Curve;
 use super::formulas::{Formulas, conditions};
 use super::prepare::{Culture, FEWEST_READINGS};
 use super::space::PlateSpace;
@@ -110,6 +112,17 @@ impl<'a> Model<'a> {
         options: Options,
         seed: Seed,
     ) -> Result<Self> {
+        let top = |curve: &Curve| curve.values.iter().fold(0.0, |top, value| value.abs().max(top));
+        for (channel, name) in plate.channels.iter().enumerate() {
+            let levels = cultures.iter().map(|one| top(&one.curves.signals[channel]) / top(&one.curves.density));
+            let level = levels.fold(0.0, f64::max);
+            if level > 0.0 && !LEVELS.contains(&level) {
+                let (least, most) = LEVELS.into_inner();
+                let cause =
+                    format!("{name} per density is about {level:.0e}; rescale it to between {least:e} and {most:e}");
+                return Err(Error::Usage(cause));
+            }
+        }
         Self { plate, cultures, circuit, options, window: plate.window, seed, scored: vec![], exclusions: vec![] }
             .over(plate.window)
     }

@@ -73,7 +73,7 @@ impl NoiseLaw {
         let centre = |terms: &[f64]| mean(terms.iter().copied());
         let uninduced = conditions.iter().filter(|known| known.0.sample.doses.iter().all(|&dose| dose == 0.0));
         let dimmest = conditions.iter().min_by(|one, other| centre(&one.1).total_cmp(&centre(&other.1)));
-        let top = conditions.iter().map(|known| centre(&known.2).abs()).fold(1e-9, f64::max);
+        let top = conditions.iter().map(|known| centre(&known.2).abs()).fold(super::LEAST_RATE, f64::max);
         // A repressed reporter is brightest with no inducer, and then those wells show no floor.
         let quiet = uninduced
             .filter(|known| centre(&known.1) < top / 2.0)

@@ -21,7 +21,7 @@ impl ReadingNoise {
             squares.extend(inside.map(|point| (curve.values[point].powi(2), roughness(curve, point))));
         }
         // Exact data would otherwise have no variance at all.
-        let least = (1e-8 * mean(squares.iter().map(|square| square.0))).max(1e-20);
+        let least = (1e-8 * mean(squares.iter().map(|square| square.0))).max(1e-40);
         let mut noise = Self { floor: mean(squares.iter().map(|square| square.1)).max(least), share: 0.0 };
         for _ in 0..if squares.is_empty() { 0 } else { 12 } {
             let weighted = squares.iter().map(|&(level, square)| {

@@ -59,7 +59,7 @@ impl Reporter {
         }
         let rank = |culture: &Culture| doses.partition_point(|&dose| dose < culture.sample.doses[0]) as f64;
         let rates: Vec<_> = cultures.iter().map(|culture| (rank(culture), rough_rate(plate, culture), 1.0)).collect();
-        let top_rate = rates.iter().map(|rate| rate.1.abs()).fold(1e-9, f64::max);
+        let top_rate = rates.iter().map(|rate| rate.1.abs()).fold(super::LEAST_RATE, f64::max);
         let [lowest, highest] = [doses[usize::from(doses[0] == 0.0)].ln(), doses[doses.len() - 1].ln()];
         let priors = format!(
             "half_dose = 'lognormal({:.3}, {:.3})'\nhill = 'lognormal(0.4, 0.7)'\nmax_rate = 'lognormal({:.3}, 2)'\n\

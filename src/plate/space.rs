@@ -23,7 +23,7 @@ pub(super) struct Nuisance {
 
 impl Nuisance {
     pub fn value<R: Real>(&self, coordinate: R) -> R {
-        if self.is_positive { coordinate.within(30.0).exp() } else { coordinate }
+        if self.is_positive { coordinate.exp() } else { coordinate }
     }
 
     pub fn log_prior<R: Real>(&self, coordinate: R) -> R {
@@ -65,6 +65,24 @@ impl Space for PlateSpace {
         let first_scale = self.circuit.dimensions();
         let circuit = self.circuit.report(&points.rows(0, first_scale).into_owned());
         self.above_noise(circuit, |scale, point| self.noise[scale].value(points[(first_scale + scale, point)]))
+    }
+
+    fn parameters(&self) -> Vec<usize> {
+        self.circuit.parameters().into_iter().chain((self.circuit.quantities.len()..).take(self.noise.len())).collect()
+    }
+
+    fn coordinates(&self, values: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+        let first_scale = self.circuit.dimensions();
+        let circuit = self.circuit.coordinates(&values.rows(0, first_scale).into_owned())?;
+        Some(self.above_noise(circuit, |scale, point| {
+            let value = values[(first_scale + scale, point)];
+            if self.noise[scale].is_positive { value.ln() } else { value }
+        }))
+    }
+
+    /// The noise has normal priors on its coordinates, which keep it from its bounds.
+    fn bounds(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
+        self.circuit.bounds(points).resize_vertically(2 * self.dimensions(), f64::MAX)
     }
 }
 

@@ -218,18 +218,25 @@ pub fn estimates(fit: &SavedFit, estimates: &[Estimate]) -> Section {
     Section { title: "Estimates", body }
 }
 
-/// Each estimate's range over the refits, beside its interval.
+fn converged(refits: &Value) -> impl Iterator<Item = &Value> {
+    refits.as_array().into_iter().flatten().filter(|refit| refit["converged"] == true)
+}
+
+/// Each estimate's range over the refits that converged, beside its interval.
 fn refits(fit: &SavedFit, estimates: &[Estimate]) -> Markup {
+    let of_cells = &fit.run["findings"]["refits"];
+    // The first release kept only the means of a refit of cells.
+    let has_means = of_cells[0].is_object() && of_cells[0].get("medians").is_none();
     let row = |estimate: &Estimate| {
         let name = &estimate.quantity.name;
-        let mut values =
-            Vec::from_iter(fit.list("/findings/refits").iter().filter_map(|refit| refit["means"][name].as_f64()));
-        values.extend((!values.is_empty()).then_some(estimate.spread.mean));
+        let (key, own) = if has_means { ("means", estimate.spread.mean) } else { ("medians", estimate.spread.q50) };
+        let mut values = Vec::from_iter(converged(of_cells).filter_map(|refit| refit[key][name].as_f64()));
         for group in fit.list("/findings/groups") {
-            let spreads = group["window_spread"].as_object().into_iter().flatten();
+            let spreads = converged(&group["refits"]).filter_map(|refit| refit["estimates"].as_object()).flatten();
             let own = spreads.filter(|(own, _)| crate::plate::name_in_group(own, group["label"].as_str()) == *name);
-            values.extend(own.flat_map(|(_, ends)| [0, 1].map(|end| ends[end].as_f64())).flatten());
+            values.extend(own.filter_map(|(_, spread)| spread["q50"].as_f64()));
         }
+        values.extend((!values.is_empty()).then_some(own));
         let [low, high] = [f64::min, f64::max].map(|pick| values.iter().copied().reduce(pick));
         Some(vec![name.clone(), interval(estimate), format!("{} to {}", brief(low?), brief(high?))])
     };

@@ -11,6 +11,9 @@ use crate::error::Result;
 use crate::formula::{Document, Formula, Graph, Scope, Section};
 use crate::input::{Headed, Source, Table};
 
+/// The draws of each number that is reported take 1 MB or more.
+const MAX_REPORTED: usize = 4096;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Contents {
@@ -79,6 +82,10 @@ impl Contents {
         for (name, _) in self.define.entries() {
             let value = scope.lookup(name.get_ref(), name.span())?;
             scope.report(&mut parameters, name.get_ref(), &value);
+            if parameters.reported() > MAX_REPORTED {
+                let cause = format!("this makes over {MAX_REPORTED} numbers to report, which is the limit");
+                return Err(document.error(name.span(), cause));
+            }
         }
 
         let mut likelihoods = Vec::new();
@@ -95,8 +102,7 @@ impl Contents {
             });
         }
         if let Some(formula) = &self.log_density {
-            let value = scope.compile(formula)?;
-            likelihoods.push(Term { label: "`log_density`".into(), total: scope.total(&value) });
+            likelihoods.push(Term { label: "`log_density`".into(), total: scope.compile_total(formula)? });
         }
 
         let prior_term = |(name, total): &(String, _)| Term { label: format!("the prior of `{name}`"), total: *total };

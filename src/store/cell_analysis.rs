@@ -6,6 +6,7 @@ use super::Folder;
 use super::tables::CsvFile;
 use crate::cells::analysis::{Analysis, Correlation, Refit, Trajectory};
 use crate::cells::paper::Number;
+use crate::diagnostics::Spread;
 use crate::error::Result;
 
 /// What [`write_paper_numbers`] writes.
@@ -16,10 +17,16 @@ pub(super) fn findings(analysis: &Analysis) -> Value {
     let population: Map<_, _> =
         analysis.new_cells.spreads().map(|(name, spread)| (name.into(), json!(spread))).collect();
     let of_refit = |Refit { change, posterior }: &Refit| {
-        let means = posterior.quantities.iter().zip(&posterior.summaries);
-        let means: Map<_, _> =
-            means.map(|(quantity, summary)| (quantity.name.clone(), json!(summary.spread.mean))).collect();
-        json!({ "change": change.to_string(), "converged": posterior.verdict.converged, "means": means })
+        let by_name = |of: fn(Spread) -> f64| {
+            let named = posterior.quantities.iter().zip(&posterior.summaries);
+            Value::from_iter(named.map(|(quantity, summary)| (&quantity.name, of(summary.spread))))
+        };
+        json!({
+            "change": change.to_string(),
+            "converged": posterior.verdict.converged,
+            "means": by_name(|spread| spread.mean),
+            "medians": by_name(|spread| spread.q50),
+        })
     };
     json!({
         "fit_check": analysis.check,

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::cell_analysis::{findings, write_analysis};
 use super::tables::{CsvFile, write_summary};
 use super::zarr::Zarr;
-use super::{Folder, RunRecord};
+use super::{Folder, RunRecord, SetAside};
 use crate::cells::analysis::Analysis;
 use crate::cells::{CellTruth, CellsFit, Simulated};
 use crate::diagnostics::Spread;
@@ -80,7 +80,11 @@ pub(super) fn write_cell_draws<Values: Iterator<Item = f32>>(
 }
 
 /// Writes traces and death rates that `lagwalk cells` reads, the true values, and the `settings`.
-pub fn write_simulated_cells(folder: Folder, settings: &serde_json::Value, simulated: &Simulated) -> Result<()> {
+pub fn write_simulated_cells(
+    folder: Folder,
+    settings: &serde_json::Value,
+    simulated: &Simulated,
+) -> Result<Option<SetAside>> {
     let Simulated { traces, truth } = simulated;
     let names = || traces.names().iter().map(String::as_str);
     CsvFile::write(&folder.stage("traces.csv"), ["time"].into_iter().chain(names()), |file| {

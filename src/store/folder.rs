@@ -1,11 +1,14 @@
-//! An output folder, whose earlier results are never lost by accident.
+//! An output folder. Only what lagwalk wrote, and nobody has changed since, is ever replaced or deleted there.
 
+use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use super::manifest::{Checksum, Manifest};
 use super::resumption::{CHECKPOINT_FOLDER, COMMAND_FILE};
 use super::{Resumption, SavedFit};
-use crate::error::{Error, Result};
+use crate::checkpoint::Checkpoints;
+use crate::error::{Error, Result, shell_word};
 
 /// All that a fit of any kind may write. `run.json` is last, so a folder that has it is whole.
 pub const FIT_FILES: &[&str] = &[
@@ -22,12 +25,16 @@ pub const FIT_FILES: &[&str] = &[
     "responses.csv",
     "summary.csv",
     "methods.md",
+    "methods.new.md",
     "report.html",
     "run.json",
 ];
 
 const LOCK_FILE: &str = ".lock";
-const STAGING_PREFIX: &str = ".partial-";
+const STAGING_PREFIX: &str = ".lagwalk.partial-";
+/// The file that closes each kind of results, and a key that lagwalk has always given it.
+const RECORDS: [(&str, &str); 3] =
+    [("run.json", "lagwalk_version"), ("comparison.json", "fits"), ("simulation.json", "settings")];
 
 /// A folder being written, by this process alone. Files are staged, and take their places only once all are complete.
 #[derive(Debug)]
@@ -37,6 +44,20 @@ pub struct Folder {
     files: &'static [&'static str],
     replace: bool,
     _lock: Lock,
+}
+
+/// Files that had to make way for new results, and were moved because they may be the user's.
+#[derive(Debug)]
+pub struct SetAside {
+    files: Vec<&'static str>,
+    folder: PathBuf,
+}
+
+impl fmt::Display for SetAside {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (files, folder) = (self.files.join(", "), self.folder.display());
+        write!(out, "Moved to {folder}, since they may hold work of yours: {files}.")
+    }
 }
 
 /// The system releases it however the process ends.
@@ -68,8 +89,9 @@ impl Folder {
 
     /// Also clears away what a killed run had staged.
     fn lock(path: &Path) -> Result<Lock> {
+        // Windows can't lock a file that is open only for appending.
         let lock = fs::create_dir_all(path)
-            .and_then(|()| File::options().append(true).create(true).open(path.join(LOCK_FILE)));
+            .and_then(|()| File::options().write(true).create(true).truncate(false).open(path.join(LOCK_FILE)));
         let lock = lock.map_err(Error::writing(path))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -88,38 +110,60 @@ impl Folder {
     }
 
     fn check_vacant(path: &Path, files: &[&str], replace: bool) -> Result<()> {
-        let (shown, is_begun) = (path.display(), Resumption::path(path).exists());
-        let record = files.last().filter(|record| record.ends_with(".json"));
-        match files.iter().rfind(|file| path.join(file).exists()) {
-            // With no record of a run beside it, a file such as `wells.csv` may be the user's own.
-            Some(file) if record.is_some_and(|record| record != file) && !(is_begun && files == FIT_FILES) => {
-                Err(Error::Usage(format!("{shown} holds {file}, which lagwalk didn't write; choose another --out")))
+        let Some(file) = files.iter().rfind(|file| is_there(&path.join(file))) else { return Ok(()) };
+        let is_ours = match RECORDS.into_iter().find(|(record, _)| files.last() == Some(record)) {
+            Some((record, key)) => {
+                let json = || serde_json::from_slice::<serde_json::Value>(&fs::read(path.join(record)).ok()?).ok();
+                let manifest = Manifest::read(path);
+                // A run that was killed as it put its files in place has left no record, but has listed one.
+                manifest.lists(record)
+                    || json().is_some_and(|json| json.get(key).is_some())
+                    || files == FIT_FILES && Resumption::path(path).exists()
             }
-            Some(file) if !replace => Err(Error::Usage(format!(
-                "{shown} already holds {file}; choose another --out, or replace it with --force"
-            ))),
-            _ => Ok(()),
+            None => true,
+        };
+        let shown = path.display();
+        if !is_ours {
+            return Err(Error::Usage(format!(
+                "{shown} holds {file}, which lagwalk didn't write; choose another --out"
+            )));
         }
+        replace.ok_or_else(|| {
+            Error::Usage(format!("{shown} already holds {file}; choose another --out, or replace it with --force"))
+        })
+    }
+
+    /// Refuses an `input` that the results of a fit into `path` would take the place of.
+    pub fn check_spared(path: &Path, input: &Path) -> Result<()> {
+        let Ok(whole) = input.canonicalize() else { return Ok(()) };
+        let holds_it = |file: &&&str| path.join(file).canonicalize().is_ok_and(|file| whole.starts_with(file));
+        FIT_FILES.iter().find(holds_it).map_or(Ok(()), |file| {
+            let (input, shown) = (input.display(), path.display());
+            Err(Error::Usage(format!(
+                "{input} is an input of this fit, and {file} in {shown} is the name of a result; choose another --out"
+            )))
+        })
     }
 
     /// Starts the checkpoints of a new fit, in place of any old ones.
     pub fn begin_fit(&self, resumption: &Resumption) -> Result<()> {
         let (shown, folder) = (self.path.display(), self.path.join(CHECKPOINT_FOLDER));
-        if folder.exists() && !Resumption::path(&self.path).exists() {
+        if !is_there(&folder) {
+            let staged = self.staging.path().join(CHECKPOINT_FOLDER);
+            fs::create_dir(&staged).map_err(Error::writing(&folder))?;
+            resumption.write(&staged.join(COMMAND_FILE))?;
+            fs::rename(&staged, &folder).map_err(Error::writing(&folder))
+        } else if !Resumption::path(&self.path).exists() {
             let cause = format!("{shown} holds {CHECKPOINT_FOLDER}, which lagwalk didn't write; choose another --out");
-            return Err(Error::Usage(cause));
-        } else if folder.exists() && !self.replace {
-            return Err(Error::Usage(format!(
-                "{shown} holds an unfinished fit; continue it with `lagwalk resume {shown}`, or start again with --force"
-            )));
+            Err(Error::Usage(cause))
+        } else if !self.replace {
+            Err(Error::Usage(format!(
+                "{shown} holds an unfinished fit; continue it with `lagwalk resume {}`, or start again with --force",
+                shell_word(&self.path)
+            )))
+        } else {
+            Checkpoints::clear(&folder).and_then(|()| self.resume_fit(resumption))
         }
-        let staged = self.staging.path().join(CHECKPOINT_FOLDER);
-        fs::create_dir(&staged).map_err(Error::writing(&folder))?;
-        resumption.write(&staged.join(COMMAND_FILE))?;
-        if folder.exists() {
-            fs::rename(&folder, self.staging.path().join("old-checkpoint")).map_err(Error::writing(&folder))?;
-        }
-        fs::rename(&staged, &folder).map_err(Error::writing(&folder))
     }
 
     /// Keeps the checkpoints of an earlier fit, and notes what it now aims at.
@@ -151,21 +195,62 @@ impl Folder {
         self.staging.path().join(file)
     }
 
-    /// Moves the staged files into place, and removes what earlier results they replace.
-    pub fn commit(self) -> Result<()> {
-        if Self::check_vacant(&self.path, self.files, self.replace).is_err() {
-            let (staged, name) = (self.staging.path(), format!("results-{}", std::process::id()));
-            fs::rename(staged, self.path.join(&name)).map_err(Error::writing(staged))?;
+    /// Whether `file` is there, and is known to be the user's own or to have been edited.
+    pub fn holds_users(&self, file: &str) -> bool {
+        let manifest = Manifest::read(&self.path);
+        is_there(&self.path.join(file)) && !self.predates(&manifest) && !manifest.vouches_for(&self.path, file)
+    }
+
+    /// Whether the results there came with no manifest, so that nothing shows which of the files are lagwalk's.
+    fn predates(&self, manifest: &Manifest) -> bool {
+        self.files.last().is_some_and(|last| is_there(&self.path.join(last)) && !manifest.lists(last))
+    }
+
+    /// Moves the staged files into place. Of what was there, lagwalk's own goes, and the user's stays or is set aside.
+    pub fn commit(self) -> Result<Option<SetAside>> {
+        let (path, staging) = (&self.path, self.staging.path());
+        if Self::check_vacant(path, self.files, self.replace).is_err() {
+            let name = format!("results-{}", std::process::id());
+            fs::rename(staging, path.join(&name)).map_err(Error::writing(staging))?;
             let cause = format!("something else wrote there meanwhile; these results are in its folder {name}");
             return Err(Error::Write { path: self.path, cause });
         }
+        let staged = self.files.iter().filter(|file| staging.join(file).exists());
+        let new = staged.map(|&file| Checksum::of(&staging.join(file)).map(|checksum| (file, checksum)));
+        let new: Vec<_> = new.collect::<std::io::Result<_>>().map_err(Error::writing(path))?;
+
+        let mut manifest = Manifest::read(path);
+        let present = self.files.iter().copied().filter(|file| is_there(&path.join(file)));
+        let (own, mut others): (Vec<_>, Vec<_>) = present.partition(|file| manifest.vouches_for(path, file));
+        if !self.predates(&manifest) {
+            others.retain(|file| staging.join(file).exists());
+        }
+        let set_aside = (!others.is_empty()).then(|| self.set_aside(others)).transpose()?;
+
+        // However this ends, the manifest vouches for each file that is in place.
+        new.iter().for_each(|&(file, checksum)| manifest.add(file, checksum));
+        manifest.write(path, staging)?;
         // The old files go into the staging folder, and are removed with it.
-        let old =
-            self.files.iter().rev().map(|file| (self.path.join(file), self.staging.path().join(format!("old-{file}"))));
-        let new = self.files.iter().map(|file| (self.stage(file), self.path.join(file)));
-        for (from, to) in old.chain(new).filter(|(from, _)| from.exists()) {
+        let old = own.iter().rev().map(|file| (path.join(file), staging.join(format!("old-{file}"))));
+        for (from, to) in old.chain(new.iter().map(|(file, _)| (staging.join(file), path.join(file)))) {
             fs::rename(&from, &to).map_err(Error::writing(&to))?;
         }
-        Ok(())
+        self.files.iter().for_each(|file| manifest.remove(file));
+        new.iter().for_each(|&(file, checksum)| manifest.add(file, checksum));
+        manifest.write(path, staging).map(|()| set_aside)
     }
+
+    fn set_aside(&self, files: Vec<&'static str>) -> Result<SetAside> {
+        let mut numbered = (1..u32::MAX).map(|number| self.path.join(format!("earlier-{number}")));
+        let folder = numbered.find(|folder| !is_there(folder)).expect("some number is free");
+        fs::create_dir(&folder)
+            .and_then(|()| files.iter().try_for_each(|file| fs::rename(self.path.join(file), folder.join(file))))
+            .map_err(Error::writing(&folder))?;
+        Ok(SetAside { files, folder })
+    }
+}
+
+/// A link counts even if it leads nowhere.
+fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde_json::Value;
 
+use super::likeness::{difference, without};
 use super::{Chains, SavedFit};
 use crate::diagnostics::{Mixing, Series, summarize};
 use crate::ensemble::{Draws, Posterior, Quantity, Verdict};
@@ -55,7 +56,7 @@ impl Merged {
 
     /// The run whose checks stand for all: the first to fail its fit check, or else the first.
     pub fn spokesman(&self) -> &SavedFit {
-        self.runs.iter().find(|run| run.run["findings"]["fit_check"]["passed"] == false).unwrap_or(&self.runs[0])
+        self.runs.iter().find(|run| run.misfits()).unwrap_or(&self.runs[0])
     }
 }
 
@@ -65,11 +66,14 @@ fn check_alike(runs: &[SavedFit]) -> Result<()> {
     let expected = identity(first);
     for (index, run) in runs.iter().enumerate() {
         let refuse = |cause: String| Err(Place::file(&run.path).error(cause));
-        let differing = identity(run).into_iter().zip(&expected).find(|((_, own), (_, theirs))| own != theirs);
+        let are_of_one_release = run.run["lagwalk_version"] == first.run["lagwalk_version"];
+        let differing = identity(run).into_iter().zip(&expected).find_map(|((part, own), (_, theirs))| {
+            difference(&own, theirs, are_of_one_release).map(|difference| (part, difference))
+        });
         if !run.run["merged"].is_null() {
             return refuse("is merged already; merge the runs that it was made of".into());
-        } else if let Some(((part, own), (_, theirs))) = differing {
-            return refuse(format!("differs from {} in its {part}{}", first.path.display(), difference(&own, theirs)));
+        } else if let Some((part, difference)) = differing {
+            return refuse(format!("differs from {} in its {part}{difference}", first.path.display()));
         } else if let Some(twin) = runs[..index].iter().find(|other| other.run["seed"] == run.run["seed"]) {
             let (twin, seed) = (twin.path.display(), &run.run["seed"]);
             return refuse(format!("has the same seed as {twin}, {seed}, so the two are not independent"));
@@ -79,39 +83,19 @@ fn check_alike(runs: &[SavedFit]) -> Result<()> {
 }
 
 /// All that decides a run's posterior, by what a message calls it.
-fn identity(SavedFit { run, .. }: &SavedFit) -> [(&'static str, Value); 6] {
+fn identity(SavedFit { run, .. }: &SavedFit) -> [(&'static str, Value); 5] {
     let inputs = run["inputs"].as_array().map_or(&[][..], Vec::as_slice);
     let contents = inputs
         .iter()
         .map(|input| Value::from_iter([("sha256", input["sha256"].clone()), ("sheet", input["sheet"].clone())]));
-    // Files count by their contents wherever they lay, and a sampler's options leave the posterior as it is.
-    let without = |part: &str, is_beside_the_point: &dyn Fn(&String, &Value) -> bool| {
-        let entries =
-            run[part].as_object().into_iter().flatten().filter(|(key, value)| !is_beside_the_point(key, value));
-        entries.map(|(key, value)| (key, value.clone())).collect()
-    };
     [
         ("command", run["command"].clone()),
-        ("version of lagwalk", run["lagwalk_version"].clone()),
         ("input files", contents.collect()),
-        ("model", without("model", &|key, _| key == "options")),
-        ("data", without("data", &|_, value| inputs.iter().any(|input| input["path"] == *value))),
+        ("model", run["model"].clone()),
+        // Files count by their contents, wherever they lay.
+        ("data", without(&run["data"], |_, value| inputs.iter().any(|input| input["path"] == *value))),
         ("priors", run["priors"].clone()),
     ]
-}
-
-/// The first place where two values differ, as in `, delay: "fixed" against "gamma"`.
-fn difference(own: &Value, theirs: &Value) -> String {
-    let within = match (own, theirs) {
-        (Value::Object(own), Value::Object(theirs)) => own.iter().find_map(|(key, one)| {
-            theirs.get(key).filter(|other| *other != one).map(|other| format!(", {key}{}", difference(one, other)))
-        }),
-        (Value::Array(own), Value::Array(theirs)) => {
-            own.iter().zip(theirs).find(|(one, other)| one != other).map(|(one, other)| difference(one, other))
-        }
-        _ => None,
-    };
-    within.unwrap_or_else(|| format!(": {own} against {theirs}"))
 }
 
 /// A run's reasons for distrust that the stop rule can't judge again from the joined draws, such as unmixed modes.

@@ -14,7 +14,7 @@ use crate::input::{Headed, Table};
 /// Writes the joined summary, draws and cells. The other tables and the findings are the spokesman's.
 pub fn write_merged(folder: &Folder, merged: &Merged, arguments: Vec<String>) -> Result<()> {
     let (Merged { runs, posterior, rhat_across_runs }, spokesman) = (merged, merged.spokesman());
-    for &file in FIT_FILES.iter().filter(|file| file.ends_with(".csv") && spokesman.path.join(file).exists()) {
+    for &file in FIT_FILES.iter().filter(|file| file.ends_with(".csv") && spokesman.holds(file)) {
         match file {
             "summary.csv" => write_summary(&folder.stage(file), posterior)?,
             "cells.csv" => write_cells(folder, runs)?,

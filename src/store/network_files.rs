@@ -6,7 +6,7 @@ use super::cell_analysis::{numbers_to_end, write_new_cells};
 use super::cell_files::{write_cell_draws, write_cell_estimates};
 use super::tables::{CsvFile, write_summary};
 use super::zarr::Zarr;
-use super::{Folder, RunRecord};
+use super::{Folder, RunRecord, SetAside};
 use crate::diagnostics::Spread;
 use crate::error::Result;
 use crate::network::{Check, Coarseness, NetworkFit, NetworkJob, Simulated, Trajectory};
@@ -46,7 +46,13 @@ pub fn write_network_fit(
 
     let spread = |column: usize| json!(Spread::of(&mut Vec::from_iter(new_cells.iter().map(|row| row[column]))));
     let population: Map<_, _> = names.iter().enumerate().map(|(column, &name)| (name.into(), spread(column))).collect();
-    let findings = json!({ "fit_check": check, "frames": coarseness, "population": population, "modes": modes });
+    let findings = json!({
+        "fit_check": check,
+        "frames": coarseness,
+        "undetermined": fit.undetermined(),
+        "population": population,
+        "modes": modes,
+    });
     record.write_with_sweeps(&folder.stage("run.json"), posterior, findings, Some(json!(split)))
 }
 
@@ -56,7 +62,7 @@ pub fn write_simulated_network(
     settings: &Value,
     species: &[String],
     simulated: &Simulated,
-) -> Result<()> {
+) -> Result<Option<SetAside>> {
     let Simulated { traces, names, cells } = simulated;
     let header = |first: &[&str], rest: &[String]| {
         Vec::from_iter(first.iter().map(|&name| name.to_owned()).chain(rest.to_vec()))

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::tables::{CsvFile, write_summary};
 use super::zarr::Zarr;
-use super::{Contrast, Folder, RunRecord, write_comparison};
+use super::{Contrast, Folder, RunRecord, SetAside, write_comparison};
 use crate::error::{Error, Result};
 use crate::input::Channel;
 use crate::plate::{Exclusion, GroupFit, PlateFit, Refit, Simulated, Variables};
@@ -45,7 +45,7 @@ fn reading_rows(file: &mut CsvFile, channels: &[Channel]) -> csv::Result<()> {
 pub const SIMULATED_PLATE_FILES: &[&str] = &["readings.csv", "layout.csv", "truth.csv", "simulation.json"];
 
 /// Writes readings and a plate map that `lagwalk plate` reads, the true values, and the `settings`.
-pub fn write_simulated_plate(folder: Folder, settings: &Value, simulated: &Simulated) -> Result<()> {
+pub fn write_simulated_plate(folder: Folder, settings: &Value, simulated: &Simulated) -> Result<Option<SetAside>> {
     CsvFile::write(&folder.stage("readings.csv"), READING_COLUMNS, |file| reading_rows(file, &simulated.channels))?;
     CsvFile::write(&folder.stage("layout.csv"), &simulated.layout[0], |file| {
         simulated.layout[1..]

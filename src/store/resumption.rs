@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::likeness::difference;
 use crate::checkpoint::{Archive, Kept};
 use crate::error::{Place, Result};
 use crate::input::{InMemory, Source};
@@ -29,6 +31,9 @@ pub struct Resumption {
     pub steps: Option<usize>,
     /// The hash of each input.
     pub hashes: Vec<String>,
+    /// The data, the model and the priors, with every default spelled out. Format 3 has none.
+    #[serde(skip)]
+    pub description: Value,
     /// Inputs that exist nowhere else.
     #[serde(skip)]
     pub in_memory: Vec<InMemory>,
@@ -49,7 +54,17 @@ impl Resumption {
             archive.array(&mut bytes)?;
             saved.in_memory.push(InMemory { name, bytes: Arc::new(bytes) });
         }
+        if archive.format() >= 4 {
+            saved.description =
+                serde_json::from_slice(&archive.read::<Vec<u8>>()?).map_err(|cause| Place::file(&path).error(cause))?;
+        }
         Ok(saved)
+    }
+
+    /// How the fit's `description` today differs from the one that it began with, as in `model, delay: 1 against 2`.
+    pub fn change_in(&self, description: &Value) -> Option<String> {
+        let change = difference(&self.description, description, false).filter(|_| !self.description.is_null())?;
+        Some(change.trim_prefix(", ").into())
     }
 
     /// Refuses `inputs` that differ from those that the fit began with.
@@ -74,7 +89,8 @@ impl Resumption {
         Archive::save(path, false, |archive| {
             self.clone().keep(archive)?;
             Vec::from_iter(self.in_memory.iter().map(|file| (file.name.clone(), file.bytes.len()))).keep(archive)?;
-            self.in_memory.iter().try_for_each(|file| archive.array(&mut file.bytes.to_vec()))
+            self.in_memory.iter().try_for_each(|file| archive.array(&mut file.bytes.to_vec()))?;
+            self.description.to_string().into_bytes().keep(archive)
         })
     }
 }

@@ -37,6 +37,11 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    /// All that decides the posterior, besides the inputs' contents.
+    pub fn description(&self) -> Value {
+        json!({ "data": self.data, "model": self.model, "priors": self.priors })
+    }
+
     /// Writes the record, with whatever the kind of fit adds in `findings`, such as its fit check.
     pub(super) fn write(&self, path: &Path, posterior: &Posterior, findings: Value) -> Result<()> {
         self.write_with_sweeps(path, posterior, findings, None)
@@ -71,7 +76,7 @@ impl RunRecord {
             "device": self.device.to_string(),
             "timings": {
                 "setup_s": self.setup_seconds,
-        "compilation_s": self.device.compilation_seconds(),
+                "compilation_s": self.device.compilation_seconds(),
                 "warm_up_s": posterior.warm_up_seconds,
                 "sampling_s": posterior.sampling_seconds,
             },

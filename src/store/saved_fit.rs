@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::Value;
-use zarrs::array::Array;
+use zarrs::array::{Array, ArraySubset};
 use zarrs::filesystem::FilesystemStore;
+use zarrs::group::Group;
+use zarrs::storage::ReadableStorageTraits;
 
 use super::SavedTable;
+use super::manifest::Manifest;
 use super::run_record::FORMAT_VERSION;
-use crate::diagnostics::Spread;
+use crate::diagnostics::{Spread, Undetermined, mean_and_variance};
 use crate::ensemble::Quantity;
 use crate::error::{Place, Result};
 use crate::input::Source;
@@ -33,7 +36,9 @@ impl SavedFit {
         }
         let (source, bytes) = Source::read(&path.join("run.json"))?;
         let run: Value = serde_json::from_slice(&bytes).map_err(|cause| source.place().error(cause))?;
-        if run["format_version"] != FORMAT_VERSION {
+        if run.get("lagwalk_version").is_none() {
+            return Err(source.place().error("was not written by lagwalk"));
+        } else if run["format_version"] != FORMAT_VERSION {
             let cause =
                 format!("has format version {}, and this lagwalk reads {FORMAT_VERSION}", run["format_version"]);
             return Err(source.place().error(cause));
@@ -90,7 +95,10 @@ impl SavedFit {
                 let is_whole = estimate.element < elements
                     && !values.is_empty()
                     && (estimate.spread.mean.is_nan() || !values.iter().any(|value| value.is_nan()));
-                if is_whole { Ok((position, Chains { walkers, values })) } else { Err("some are missing".into()) }
+                is_whole.ok_or("some are missing")?;
+                // The first release's chunks have no checksums.
+                estimate.is_of(&values).ok_or("they are damaged, and no longer have the mean that run.json gives")?;
+                Ok((position, Chains { walkers, values }))
             })
             .collect()
         };
@@ -103,14 +111,55 @@ impl SavedFit {
         Ok(all.into_iter().map(|(_, chains)| chains).collect())
     }
 
+    /// Refuses a `posterior.zarr` that has lost a chunk of any array, or whose population draws are damaged.
+    pub fn check_draws(&self) -> Result<()> {
+        let path = self.path.join("posterior.zarr");
+        let check = || -> std::result::Result<(), Box<dyn std::error::Error>> {
+            let store = Arc::new(FilesystemStore::new(&path)?);
+            for array in Group::open(store.clone(), "/")?.child_groups()?.iter().flat_map(Group::child_arrays).flatten()
+            {
+                // A chunk of nothing but the fill value isn't stored, and only a derived quantity can be all NaN.
+                for chunk in ArraySubset::new_with_shape(array.chunk_grid_shape().to_vec()).indices() {
+                    let is_there = store.size_key(&array.chunk_key(&chunk))?.is_some();
+                    let is_judged_below = array.path().as_str().starts_with("/posterior/");
+                    (is_there || is_judged_below).ok_or(format!("a chunk of {} is missing", array.path()))?;
+                }
+            }
+            Ok(())
+        };
+        check().map_err(|cause| Place::file(&path).error(cause))?;
+        self.chains(&self.estimates()).map(drop)
+    }
+
     /// One of the folder's CSV files.
     pub fn table(&self, file: &str) -> Result<SavedTable> {
-        SavedTable::read(&self.path.join(file), None)
+        if self.holds(file) { SavedTable::read(&self.path.join(file), None) } else { Ok(SavedTable::default()) }
+    }
+
+    /// Whether `file` is one of these results, and not the user's own file of that name.
+    pub(super) fn holds(&self, file: &str) -> bool {
+        let manifest = Manifest::read(&self.path);
+        self.path.join(file).exists() && (manifest.lists(file) || !manifest.lists("run.json"))
+    }
+
+    /// Whether the model failed its fit check, or the frames are too coarse for it.
+    pub fn misfits(&self) -> bool {
+        self.run["findings"]["fit_check"]["passed"] == false || self.run["findings"]["frames"]["too_coarse"] == true
+    }
+
+    /// Whether the data leave a main quantity open.
+    pub fn is_undetermined(&self) -> bool {
+        self.list("/findings/undetermined").iter().filter_map(|one| one["name"].as_str()).any(Undetermined::is_main)
+            || self.list("/findings/groups").iter().any(|group| group["undetermined"].get(0).is_some())
     }
 
     /// The rows of `cells.csv`. Of over twice `most`, only that many, evenly spaced.
     pub fn some_cells(&self, most: usize) -> Result<SavedTable> {
-        SavedTable::read(&self.path.join("cells.csv"), (self.number("/data/cells") as usize > 2 * most).then_some(most))
+        if self.holds("cells.csv") && self.number("/data/cells") as usize > 2 * most {
+            SavedTable::read(&self.path.join("cells.csv"), Some(most))
+        } else {
+            self.table("cells.csv")
+        }
     }
 }
 
@@ -127,6 +176,15 @@ pub struct Estimate {
     pub rhat: f64,
     array: String,
     element: usize,
+}
+
+impl Estimate {
+    fn is_of(&self, draws: &[f64]) -> bool {
+        /// Room for rounding in a sum of millions.
+        const TOLERANCE: f64 = 1e-9;
+        let Spread { mean, sd, .. } = self.spread;
+        !(mean + sd).is_finite() || (mean_and_variance(draws).0 - mean).abs() <= TOLERANCE * (mean.abs() + sd)
+    }
 }
 
 /// The draws of one quantity.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
+use zarrs::array::codec::Crc32cCodec;
 use zarrs::array::{ArrayBuilder, ArraySubset, DataType, Element, FillValue, data_type};
 use zarrs::group::GroupBuilder;
 use zarrs::storage::store::MemoryStore;
@@ -145,6 +146,7 @@ impl<'a> Zarr<'a> {
             chunk[0] = part as u64;
             let (data_type, fill) = T::stored_as();
             let array = ArrayBuilder::new(shape.clone(), chunk, data_type, fill)
+                .bytes_to_bytes_codecs(vec![Arc::new(Crc32cCodec::new())])
                 .dimension_names(Some(dimensions.iter().map(|&(name, _)| name)))
                 .build(self.store.clone(), &format!("/{name}"))?;
             array.store_metadata()?;

@@ -15,10 +15,9 @@ pub use divergence::kl_divergence;
 pub use hold_out::HoldOut;
 pub use new_cells::NewCells;
 pub use refits::{Change, Refit};
-pub use undetermined::Undetermined;
 
 use super::{CellsFit, CellsJob};
-use crate::diagnostics::Spread;
+use crate::diagnostics::{Spread, Undetermined};
 use crate::math::random::{Purpose, Seed, Stream};
 
 /// All that is worked out after a fit.
@@ -47,7 +46,7 @@ impl Analysis {
             rayon::join(|| (fit.cells.spreads(), NewCells::new(job, fit, seed)), || Check::new(job, &fit.cells, seed));
         Self {
             correlations: Correlation::all(job, &fit.cells, &spreads, seed),
-            undetermined: Undetermined::all(job, fit, &spreads),
+            undetermined: undetermined::undetermined(job, fit, &spreads),
             spreads,
             check,
             new_cells,

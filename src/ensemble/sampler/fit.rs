@@ -1,5 +1,6 @@
 //! A fit of a target from start to finish.
 
+use nalgebra::DVector;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -10,11 +11,13 @@ use super::{Evidence, MAX_DIMENSIONS, Mix, Target};
 use crate::backend::{Device, Pass, Swarm};
 use crate::checkpoint::{Archive, Kept};
 use crate::ensemble::{
-    Census, Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Mode, Posterior, Run, Settings, Verdict,
+    Census, Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Mode, Positions, Posterior, Revision, Run, Settings, State,
+    Verdict,
 };
 use crate::error::{Error, Result};
 use crate::kernel::{Layout, TILE};
 
+const REVISION: Revision = ("ensemble", 1);
 const USUAL_WALKERS: usize = 1024;
 /// Warm-up takes about as many steps with fewer walkers. So a CPU uses this many for a costly
 /// model, and any device does for each rung of a ladder.
@@ -110,23 +113,26 @@ impl Target {
         options: &Options,
         listener: &dyn Listener,
     ) -> Result<Sampled> {
-        // From inside the pool, handing out a pass takes a microsecond instead of tens.
-        rayon::scope(|_| {
-            let mut run = Run::begin(settings, listener, bytemuck::cast_slice::<_, u8>(&self.data))?;
+        Run::make((settings, listener), REVISION, bytemuck::cast_slice::<_, u8>(&self.data), |run| {
             let (layout, rungs) =
                 (run.layout(self.layout(device, &settings, options)?), options.temperatures.unwrap_or(1));
             let mut warm_up =
                 WarmUp::new(Walkers::new(self, device, layout, rungs, settings.seed)?, device, settings.seed);
             if run.needs_warm_up(&mut warm_up)? {
-                warm_up.finish(&mut run, self.scouts(device, layout).filter(|_| rungs == 1), options.moves.as_ref())?;
+                warm_up.finish(run, self.scouts(device, layout).filter(|_| rungs == 1), options.moves.as_ref())?;
             }
             let WarmUp { walkers, tuned, .. } = warm_up;
 
             let quantities = self.quantities();
             let spacing = settings.steps.map_or_else(|| tuned.spacing(&walkers, device), |_| 1);
             let draws = Draws::new(walkers.layout, quantities.len()).thinned(spacing, settings.steps.unwrap_or(0));
+            let clusters = walkers.clusters.iter().map(|one| (one.members.len(), &one.law));
+            let height = |position: &DVector<f64>| {
+                let point = &walkers.frame.mean + &walkers.frame.factor * position;
+                self.log_density(point.as_slice()).map_or(f64::NAN, |density| density.prior + density.likelihood)
+            };
             let mut chain = Recording {
-                census: Census::new(walkers.clusters.iter().map(|one| (one.members.len(), &one.law)), quantities.len()),
+                census: Census::new(clusters, quantities.len(), Some(&height)),
                 bridges: walkers.ladder.is_tempered().then(|| Bridges::new(&walkers.ladder)),
                 best: (f64::NEG_INFINITY, Vec::new()),
                 tuned,
@@ -144,7 +150,7 @@ impl Target {
         let walkers =
             Walkers::new(self, device, self.layout(device, &settings, &Options::default())?, 1, settings.seed)?;
         let mut warm_up = WarmUp::new(walkers, device, settings.seed);
-        warm_up.finish(&mut Run::begin(settings, &|_| (), ())?, None, None)?;
+        warm_up.finish(&mut Run::unsaved(settings, &|_| ()), None, None)?;
         let passes = warm_up.walkers.passes()?;
         Ok((warm_up.walkers.swarm, passes))
     }
@@ -175,7 +181,25 @@ impl Kept for Recording<'_> {
     }
 }
 
+impl State for Recording<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        self.walkers.are_on_target()
+    }
+}
+
 impl Chain for Recording<'_> {
+    fn positions(&mut self) -> Result<Positions> {
+        self.walkers.positions()
+    }
+
+    fn place(&mut self, positions: &Positions) -> Result<bool> {
+        self.walkers.move_to(positions)
+    }
+
+    fn numerical_fault(&mut self) -> Result<Option<String>> {
+        self.walkers.lasting_fault_of_range()
+    }
+
     fn advance(&mut self, most_steps: usize, draws: &mut Draws) -> Result<()> {
         let (first, spacing) = (draws.steps(), draws.spacing());
         let end = first + most_steps.min(self.walkers.batch_steps(spacing));

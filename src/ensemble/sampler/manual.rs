@@ -5,12 +5,10 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::kernels::{Emit, FINITE_LIMIT, Judge, LeaveFrame, Rows, global};
-use super::start::TOLERATED_NOISE;
 use super::walkers::{BATCH_OPERATIONS, BATCH_VALUES, Snapshot, ranked, snapshot};
 use super::{MAX_DIMENSIONS, Mix, MoveKind, Target};
 use crate::backend::{Device, KernelId, Launch, Swarm};
-use crate::diagnostics::mean_and_variance;
-use crate::ensemble::{Gaussian, MAX_WALKERS};
+use crate::ensemble::{Comparison, Gaussian, MAX_WALKERS};
 use crate::error::{Error, Result};
 use crate::kernel::{Half, Layout, Shape};
 use crate::math::random::{Purpose, Seed};
@@ -144,6 +142,12 @@ impl ManualEnsemble {
         self.window_end = self.steps;
     }
 
+    /// From now on, takes its random numbers from this `seed`.
+    pub fn reseed(&mut self, seed: Seed) {
+        self.seed = seed;
+        self.swarm.reseed(seed);
+    }
+
     /// Takes a step, for which `score` gives the log densities at each half's proposals.
     pub fn step_with<E: From<Error>>(
         &mut self,
@@ -243,9 +247,8 @@ impl ManualEnsemble {
 
         let compared = Vec::from_iter((0..self.accepted.len()).step_by(self.accepted.len().div_ceil(COMPARED)));
         let exact = exact_densities(&scorer.target, self.positions.select_columns(&compared).as_slice());
-        let errors = compared.iter().zip(exact).map(|(&walker, exact)| placed.log_densities[walker] - exact);
-        // An infinite error makes the variance NaN, which fails too.
-        scorer.is_precise = mean_and_variance(&Vec::from_iter(errors)).1 <= TOLERATED_NOISE.powi(2);
+        let pairs = compared.iter().zip(exact).map(|(&walker, exact)| [placed.log_densities[walker], exact]);
+        scorer.is_precise = Comparison::new(pairs).is_precise();
         if scorer.is_precise {
             self.adopt(placed);
         } else {

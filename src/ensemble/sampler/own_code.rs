@@ -57,6 +57,10 @@ impl Space for Unbounded {
     fn report(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
         points.clone()
     }
+
+    fn coordinates(&self, values: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+        Some(values.clone())
+    }
 }
 
 impl Target {

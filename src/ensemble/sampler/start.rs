@@ -4,16 +4,15 @@ use nalgebra::DMatrix;
 use rand::RngExt;
 
 use super::MoveKind::De;
+use super::Range;
 use super::kernels::FINITE_LIMIT;
 use super::walkers::{Snapshot, Walkers, ranked};
-use crate::ensemble::Gaussian;
+use crate::ensemble::{Comparison, Gaussian};
 use crate::error::{Error, Result};
 use crate::math::random::{Purpose, Seed};
 
 /// Walkers without a valid start try again at each of these multiples of the prior's width.
 const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
-/// In nats. Rounding noise this small changes a posterior by about its square.
-pub(super) const TOLERATED_NOISE: f64 = 0.1;
 
 impl Walkers<'_> {
     /// Places every walker where the density is finite.
@@ -109,6 +108,8 @@ impl Walkers<'_> {
         const PLAUSIBLE_NATS: f64 = 20.0;
         if self.exact_offset.is_some() || self.target.exact.is_none() {
             return Ok(false);
+        } else if self.fault_of_range(now).is_some() {
+            return Ok(self.switch_to_exact());
         }
         // A swap would overwrite the proposals.
         *now = self.step(De)?;
@@ -120,10 +121,32 @@ impl Walkers<'_> {
         let mut ranked = pairs;
         ranked.sort_unstable_by(|one, other| other.0.total_cmp(&one.0));
         let plausible = ranked.partition_point(|pair| pair.0 >= best - PLAUSIBLE_NATS).max(ranked.len().min(4));
-        let errors: Vec<f64> = ranked[..plausible].iter().map(|(exact, given)| given - exact).collect();
-        let is_precise =
-            errors.is_empty() || crate::diagnostics::mean_and_variance(&errors).1 <= TOLERATED_NOISE.powi(2);
+        let is_precise = Comparison::new(ranked[..plausible].iter().map(|&(exact, given)| [given, exact])).is_precise();
         Ok(!is_precise && self.switch_to_exact())
+    }
+
+    /// What is wrong, if the cold walkers crowd the ends of the numbers that they are scored in.
+    pub fn fault_of_range(&self, now: &Snapshot) -> Option<String> {
+        let range = if self.exact_offset.is_some() { Range::F64 } else { Range::F32 };
+        range.fault(&*self.target.space, &self.cold_points(now))
+    }
+
+    /// The same of the walkers as they stand, once they have turned to f64 if that helps.
+    pub fn lasting_fault_of_range(&mut self) -> Result<Option<String>> {
+        let mut now = self.now()?;
+        if self.fault_of_range(&now).is_some() && self.switch_to_exact() {
+            now = self.place(&now.positions)?;
+        }
+        Ok(self.fault_of_range(&now))
+    }
+
+    /// Whether the cold walkers have the densities that the target gives them, and no wall holds them back.
+    pub fn are_on_target(&mut self) -> Result<bool> {
+        let now = self.now()?;
+        let exact = self.exact_densities(&self.cold_points(&now)).into_iter();
+        let exact = exact.map(|density| density.prior + density.likelihood - self.exact_offset.unwrap_or(0.0));
+        let pairs = now.log_densities.iter().zip(exact).map(|(&saved, exact)| [saved, exact]);
+        Ok(Comparison::new(pairs).is_of_one_model() && self.fault_of_range(&now).is_none())
     }
 
     /// Takes effect when the walkers are next placed.

@@ -26,6 +26,21 @@ pub trait Space: Send + Sync {
     fn starts(&self, count: usize, spread: f64, random: &mut Stream) -> DMatrix<f64>;
     /// The quantities at each of `points`.
     fn report(&self, points: &DMatrix<f64>) -> DMatrix<f64>;
+
+    /// For each coordinate, the quantity that is its parameter. By default, they come first.
+    fn parameters(&self) -> Vec<usize> {
+        (0..self.dimensions()).collect()
+    }
+
+    /// The points at which the [`Self::parameters`] have these `values`. Without it, no later sampler can take over a run.
+    fn coordinates(&self, _values: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+        None
+    }
+
+    /// At each of `points`, each parameter's lower and then its upper bound. By default, there are none.
+    fn bounds(&self, points: &DMatrix<f64>) -> DMatrix<f64> {
+        DMatrix::from_fn(2 * self.dimensions(), points.ncols(), |row, _| [f64::MIN, f64::MAX][row % 2])
+    }
 }
 
 /// The two parts of a log density over unbounded coordinates.
@@ -96,10 +111,10 @@ impl Target {
             space: Box::new(space),
             kernel: Some(Arc::new(Score(density.clone(), Rows { dimensions }))),
             exact: Some(Box::new(move |point| {
-                exact_density.at(&mut ExactWalker { record: &mut record(point), data: &exact_data }, rows)
+                exact_density.at(&mut ExactWalker { record: &mut record(point), data: &exact_data, globals: &[] }, rows)
             })),
             blame: Box::new(move |point| {
-                density.blame(&mut ExactWalker { record: &mut record(point), data: &data }, rows)
+                density.blame(&mut ExactWalker { record: &mut record(point), data: &data, globals: &[] }, rows)
             }),
             needs,
             spare_rows,

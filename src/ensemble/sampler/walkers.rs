@@ -37,6 +37,20 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
+    /// From the rows of each walker's `state`.
+    fn read<Row: Fn(usize) -> f64>(rows: Rows, walkers: usize, state: impl Fn(usize) -> Row) -> Self {
+        let record = rows.record();
+        let mut positions = Vec::with_capacity(rows.dimensions * walkers);
+        let read = |walker: usize| {
+            let row = state(walker);
+            positions.extend((0..rows.dimensions).map(&row));
+            let tilt = row(record.score(TILT));
+            (tilt, tilt + row(record.score(BASE)))
+        };
+        let (tilts, log_densities) = (0..walkers).map(read).unzip();
+        Self { positions: DMatrix::from_vec(rows.dimensions, walkers, positions), tilts, log_densities }
+    }
+
     /// A walker's coordinate, or past the last one, its log density.
     pub fn coordinate(&self, axis: usize, walker: usize) -> f64 {
         if axis < self.positions.nrows() { self.positions[(axis, walker)] } else { self.log_densities[walker] }
@@ -296,6 +310,18 @@ impl<'t> Walkers<'t> {
         Ok((self.frame.restore(&positions), densities.collect()))
     }
 
+    /// The walkers as they stand. Unlike a step's snapshot, it draws no random numbers.
+    pub fn now(&mut self) -> Result<Snapshot> {
+        let walkers = self.swarm.layout().walkers();
+        let memory = self.swarm.records()?;
+        Ok(Snapshot::read(self.rows, walkers, |walker| move |row| f64::from(memory.get(0, walker, row))))
+    }
+
+    /// Where the cold walkers are `now`, in the target's coordinates.
+    pub fn cold_points(&self, now: &Snapshot) -> DMatrix<f64> {
+        self.frame.restore(&now.positions.columns(0, self.layout.walkers()).into_owned())
+    }
+
     /// The densities at `points` in f64, or nothing if the target has no such form.
     pub fn exact_densities(&self, points: &DMatrix<f64>) -> Vec<LogDensity<f64>> {
         points.as_slice().par_chunks(points.nrows()).filter_map(|point| self.target.log_density(point)).collect()
@@ -348,14 +374,8 @@ impl Kept for Walkers<'_> {
 }
 
 pub(super) fn snapshot(sums: &Sums, rows: Rows, walkers: usize, step: usize) -> Snapshot {
-    let record = rows.record();
-    let mut positions = Vec::with_capacity(rows.dimensions * walkers);
-    let read = |walker: usize| {
-        let (of_walker, first) = (sums.of(walker), step * record.proposal());
-        positions.extend((0..rows.dimensions).map(|axis| of_walker(first + axis)));
-        let tilt = of_walker(first + record.score(TILT));
-        (tilt, tilt + of_walker(first + record.score(BASE)))
-    };
-    let (tilts, log_densities) = (0..walkers).map(read).unzip();
-    Snapshot { positions: DMatrix::from_vec(rows.dimensions, walkers, positions), tilts, log_densities }
+    Snapshot::read(rows, walkers, |walker| {
+        let (of_walker, first) = (sums.of(walker), step * rows.record().proposal());
+        move |row| of_walker(first + row)
+    })
 }

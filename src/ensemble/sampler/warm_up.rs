@@ -8,7 +8,7 @@ use super::{Mix, MoveKind};
 use crate::backend::Device;
 use crate::checkpoint::{Archive, Kept};
 use crate::diagnostics::mean_and_variance;
-use crate::ensemble::{Draws, Run};
+use crate::ensemble::{Draws, Run, State};
 use crate::error::Result;
 use crate::kernel::Layout;
 use crate::math::random::Seed;
@@ -80,6 +80,12 @@ impl Kept for WarmUp<'_> {
     }
 }
 
+impl State for WarmUp<'_> {
+    fn is_of_this_model(&mut self) -> Result<bool> {
+        self.scouts.as_mut().unwrap_or(&mut self.walkers).are_on_target()
+    }
+}
+
 impl<'t> WarmUp<'t> {
     pub fn new(walkers: Walkers<'t>, device: &'t Device, seed: Seed) -> Self {
         let (tuned, now) = Default::default();
@@ -143,6 +149,9 @@ impl<'t> WarmUp<'t> {
         }
         let Self { walkers, tuned, now, .. } = self;
         let switched = walkers.check_precision(now)?;
+        if !switched && walkers.fault_of_range(now).is_some() {
+            return Ok(Stage::Leaving(1));
+        }
         let moved = walkers.rescue(now, run.settings.seed, usize::MAX / 2 + steps)?;
         tuned.rescued += moved;
         let sources = walkers.adapt_ladder(now);
