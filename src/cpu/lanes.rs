@@ -10,6 +10,8 @@ use crate::kernel::{Row, TILE};
 use crate::math::special::{ln_near_one, polynomial};
 use crate::math::{LARGEST_BATCH, Real, Word, fold, fold_while};
 
+const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
+
 /// One f32 for each walker of a tile.
 #[derive(Clone, Copy)]
 pub struct Lanes<S: Simd>(f32x16<S>);
@@ -52,6 +54,17 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     pub(super) fn to_indices(self) -> [u32; TILE] {
         self.0.to_int::<i32x16<S>>().cast_unsigned().to_array()
+    }
+
+    /// x86's instruction gives `other` if either is NaN, so a clamp turns NaN into its bound. NEON's gives NaN.
+    #[inline(always)]
+    fn min_as_on_x86(self, other: Self) -> Self {
+        Self::select(self.less_than(other), self, other)
+    }
+
+    #[inline(always)]
+    fn max_as_on_x86(self, other: Self) -> Self {
+        Self::select(other.less_than(self), self, other)
     }
 
     /// Splits a positive value into a power of two and a factor between √½ and √2, less one.
@@ -179,12 +192,12 @@ impl<S: Simd> Real for Lanes<S> {
 
     #[inline(always)]
     fn min(self, other: Self) -> Self {
-        Self(self.0.min(other.0))
+        if IS_X86 { Self(self.0.min(other.0)) } else { self.min_as_on_x86(other) }
     }
 
     #[inline(always)]
     fn max(self, other: Self) -> Self {
-        Self(self.0.max(other.0))
+        if IS_X86 { Self(self.0.max(other.0)) } else { self.max_as_on_x86(other) }
     }
 
     #[inline(always)]
@@ -256,5 +269,32 @@ impl<S: Simd> Word for Words<S> {
     #[inline(always)]
     fn rotate_left(self, bits: u32) -> Self {
         Self((self.0 << bits) | (self.0 >> (32 - bits)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::{Level, dispatch};
+
+    use super::*;
+
+    #[test]
+    fn min_and_max_give_the_second_value_if_either_is_nan() {
+        fn all_forms<S: Simd>(simd: S, pair: [f32; 2]) -> [u32; 4] {
+            let [one, other] = pair.map(|value| Lanes::splat(simd, value));
+            [one.min(other), one.min_as_on_x86(other), one.max(other), one.max_as_on_x86(other)]
+                .map(|lanes| lanes.to_row().0[0].to_bits())
+        }
+        let nan = f32::NAN;
+        for [one, other, least, most] in [
+            [1.0, 2.0, 1.0, 2.0],
+            [2.0, 1.0, 1.0, 2.0],
+            [nan, 1.0, 1.0, 1.0],
+            [1.0, nan, nan, nan],
+            [0.0, -0.0, -0.0, -0.0],
+        ] {
+            let found = dispatch!(Level::new(), simd => all_forms(simd, [one, other]));
+            assert_eq!(found, [least, least, most, most].map(f32::to_bits), "{one}, {other}");
+        }
     }
 }
