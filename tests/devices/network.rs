@@ -1,7 +1,5 @@
 //! Fits of networks against posteriors and truths that were obtained another way.
 
-use std::path::Path;
-
 use lagwalk::backend::Device;
 use lagwalk::cells::{self, CellsJob, Method, Observation};
 use lagwalk::diagnostics::mean_and_variance;
@@ -13,6 +11,7 @@ use lagwalk::network::{Check, Coarseness, Likelihood, Network, NetworkFit, Netwo
 use statrs::distribution::{Continuous, Discrete, Gamma, LogNormal, Poisson};
 
 use crate::Suite;
+use crate::support::project_file;
 
 pub fn register(suite: &mut Suite) {
     for (method, likelihood) in [Method::Marginal, Method::Gibbs]
@@ -188,7 +187,7 @@ fn recover(network: Network, device: &Device, options: Options) -> (NetworkJob, 
 }
 
 fn recovers_an_example(device: &Device, name: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("examples/networks/{name}.toml"));
+    let path = project_file(&format!("examples/networks/{name}.toml"));
     let (job, fit) = recover(Network::read(&path).unwrap(), device, Options::default());
     assert!(!Coarseness::new(&job, &fit, Seed(1)).unwrap().too_coarse && job.sampled_counts() == 0);
     let mut widest = 0.0_f64;
