@@ -2,7 +2,7 @@
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) thread: vec3<u32>) {
-    let index = take_seat(thread.x);
+    let index = take_seat(dispatch.first_workgroup * WORKGROUP_SIZE + thread.x);
     if index < dispatch.blocks {
         enter_block(index);
         kernel();

@@ -3,7 +3,7 @@
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) thread: vec3<u32>) {
-    let first = take_seat(thread.x) * GROUP_SIZE;
+    let first = take_seat(dispatch.first_workgroup * WORKGROUP_SIZE + thread.x) * GROUP_SIZE;
     if first >= dispatch.blocks {
         return;
     }

@@ -4,9 +4,7 @@
 @compute @workgroup_size(TEAM_SIZE)
 fn main(@builtin(workgroup_id) team: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     member = thread;
-    seat = team.x;
-    half = dispatch.first_half + team.y;
-    enter_block(team.z);
+    enter_block(take_seat(dispatch.first_workgroup + team.x));
     for (var row = thread; HOLDS_RECORD && row < ROWS; row += TEAM_SIZE) {
         held[row] = records[tiled(block, half, seat, ROWS, row)];
     }

@@ -14,6 +14,8 @@ struct Dispatch {
     blocks: u32,
     first_sum: u32,
     batch_sums: u32,
+    // A long dispatch is cut into slices, and this one starts here.
+    first_workgroup: u32,
 }
 
 @group(0) @binding(0) var<uniform> dispatch: Dispatch;
@@ -37,7 +39,7 @@ var<workgroup> shares: array<f32, TEAM_SIZE>;
 const HOLDS_RECORD = TEAM_SIZE > 1u && ROWS <= 1024u;
 var<workgroup> held: array<f32, select(1u, ROWS, HOLDS_RECORD)>;
 
-// Seats this thread, and returns which of the dispatch's blocks or groups is its to do.
+// Seats a thread or a team, by its number in the whole dispatch, and returns which block or group is its to do.
 fn take_seat(thread: u32) -> u32 {
     seat = thread % SEATS;
     half = dispatch.first_half + thread / SEATS % dispatch.halves;

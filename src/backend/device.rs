@@ -16,7 +16,7 @@ const GPU_WORTHY_OPERATIONS: usize = 100_000_000;
 /// The user's wish.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// A hardware GPU if there is one and the job is large enough to gain, else the CPU.
+    /// A hardware GPU if there is one, the job is large enough to gain and its shaders build, else the CPU.
     #[default]
     Auto,
     /// The best adapter, even a software driver.
@@ -98,13 +98,24 @@ impl Device {
         let mut why = adapters.withheld.first().map_or("no hardware GPU was found", |(_, reason)| reason).to_owned();
         for adapter in adapters.best().into_iter().chain(&adapters.usable).filter(|adapter| !adapter.is_software()) {
             match adapter.open() {
-                Ok(gpu) => return (Self::Gpu(gpu), None),
+                Ok(gpu) => return (Self::Gpu(gpu.with_fallback()), None),
                 Err(error) => why = error.to_string(),
             }
         }
         let note =
             format!("A GPU would speed this job up, but it falls back to the CPU: {why}. See `lagwalk devices`.");
         (Self::cpu(), Some(note))
+    }
+
+    /// A sentence for the user, once, if `auto` has had to leave its GPU since it was opened.
+    pub fn take_note(&self) -> Option<String> {
+        let Self::Gpu(gpu) = self else { return None };
+        Some(format!(
+            "A shader failed to build on {}, so the fit falls back to the CPU. It keeps the walkers that suit a GPU, \
+             so starting again with --device cpu may be quicker. {}",
+            gpu.adapter().name(),
+            gpu.fallback()?.take_news()?
+        ))
     }
 
     /// The same device, with a GPU held to this many `gigabytes` of its memory.
@@ -121,6 +132,8 @@ impl Device {
     }
 
     /// Whether this is a real GPU, which needs tens of thousands of threads to be busy.
+    ///
+    /// It stays so after a fall back to the CPU, so that all parts of a fit choose their walkers alike.
     pub fn is_hardware_gpu(&self) -> bool {
         matches!(self, Self::Gpu(gpu) if !gpu.adapter().is_software())
     }
@@ -130,7 +143,13 @@ impl fmt::Display for Device {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu(level) => write!(out, "cpu ({})", cpu::describe(*level)),
-            Self::Gpu(gpu) => write!(out, "gpu ({})", gpu.adapter()),
+            Self::Gpu(gpu) => match gpu.fallback().filter(|fallback| fallback.is_taken()) {
+                None => write!(out, "gpu ({})", gpu.adapter()),
+                Some(fallback) if fallback.was_gpu_used() => {
+                    write!(out, "gpu ({}), then {}", gpu.adapter(), Self::cpu())
+                }
+                Some(_) => write!(out, "{}", Self::cpu()),
+            },
         }
     }
 }

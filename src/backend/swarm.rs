@@ -5,15 +5,12 @@ use std::sync::Arc;
 use fearless_simd::Level;
 
 use super::{Device, Share};
-use crate::cluster::Ranks;
+use crate::cluster::{Ranks, require_memory};
 use crate::cpu::{Cpu, TileKernel};
 use crate::error::{Error, Result};
-use crate::gpu::{GpuJob, Loaded, Mapping, ShaderKernel, shader_source};
-use crate::kernel::{BlockData, Half, Kernel, Layout, Memory, Needs, Planned, Row, Shape, Sums};
+use crate::gpu::{Fallback, GpuJob, Loaded, Mapping, ShaderKernel, shader_source};
+use crate::kernel::{BlockData, Half, Kernel, Layout, Memory, Needs, Planned, Shape, Sums};
 use crate::math::random::Seed;
-
-/// The most memory that the walkers' records may take.
-const MAX_RECORD_BYTES: u64 = 16 << 30;
 
 /// Work that either back end can run. Every [`Kernel`] is such.
 pub trait Launchable: TileKernel + ShaderKernel {}
@@ -89,20 +86,14 @@ impl Swarm {
     /// The same for a `share` of a job's blocks, which have this `data`. Sums are still over all blocks.
     pub fn holding(share: Share, device: &Device, shape: Shape, data: BlockData, seed: Seed) -> Result<Self> {
         let data = data.into_part(share.blocks.start, share.of);
-        let record_bytes = data.blocks() as u64 * (shape.block_rows() * size_of::<Row>()) as u64;
-        if record_bytes > MAX_RECORD_BYTES {
-            return Err(Error::Usage(format!(
-                "{} walkers would need {} GiB, and the limit is {} GiB; lower --walkers",
-                shape.layout.walkers(),
-                record_bytes.div_ceil(1 << 30),
-                MAX_RECORD_BYTES >> 30
-            )));
-        }
-        let memory = Memory::new(shape, data);
         let (level, gpu) = match device {
             Device::Cpu(level) => (*level, None),
-            Device::Gpu(gpu) => (Level::new(), Some(GpuJob::new(gpu, &memory)?)),
+            Device::Gpu(gpu) => (Level::new(), Some(gpu).filter(|gpu| !gpu.fallback().is_some_and(Fallback::is_taken))),
         };
+        let copies = 1 + usize::from(gpu.is_some_and(|gpu| gpu.adapter().shares_host_memory()));
+        require_memory(copies * Memory::bytes(shape, &data))?;
+        let memory = Memory::new(shape, data);
+        let gpu = gpu.map(|gpu| GpuJob::new(gpu, &memory)).transpose()?;
         Ok(Self {
             memory,
             share,
@@ -178,6 +169,7 @@ impl Swarm {
         }
         assert!(sums <= self.memory.shape.sums, "the job's shape must have room for the sums of each batch");
 
+        self.build_or_fall_back(&planned)?;
         let Some(gpu) = &mut self.gpu else {
             let kernels: Vec<_> = self.kernels.iter().map(|kernel| &**kernel as &dyn TileKernel).collect();
             return Ok(self.cpu.run(&mut self.memory, &kernels, &planned, sums));
@@ -188,14 +180,31 @@ impl Swarm {
         if std::mem::take(&mut self.tables_changed) {
             gpu.upload_tables(&self.memory)?;
         }
-        let loaded = |index: usize| Loaded {
-            index,
-            shader: &*self.kernels[index],
-            needs: self.needs[index],
-            is_fused: self.fused.contains(&index),
+        gpu.gpu().fallback().inspect(|fallback| fallback.mark_gpu_used());
+        gpu.run(&self.memory, &loaded(&self.kernels, &self.needs, &self.fused), &planned, sums)
+    }
+
+    /// Builds the shaders of `launches`. If one fails, here or for another swarm, `auto` moves the walkers to the CPU.
+    ///
+    /// The walkers and their keys stay the same, so checkpoints and other ranks needn't know.
+    fn build_or_fall_back(&mut self, launches: &[Planned]) -> Result<()> {
+        let suits_the_cpu = self.kernels.iter().all(|kernel| kernel.has_cpu_form());
+        let Some(job) = &mut self.gpu else {
+            return suits_the_cpu
+                .then_some(())
+                .ok_or_else(|| Error::Gpu("a density in WGSL can't run on the CPU".into()));
         };
-        let kernels = Vec::from_iter((0..self.kernels.len()).map(loaded));
-        gpu.run(&self.memory, &kernels, &planned, sums)
+        let fallback = job.gpu().fallback().filter(|_| suits_the_cpu).cloned();
+        if !fallback.as_ref().is_some_and(Fallback::is_taken) {
+            let built = job.build(&self.memory, &loaded(&self.kernels, &self.needs, &self.fused), launches);
+            match (built, fallback) {
+                (Err(error), Some(fallback)) => fallback.take(&error),
+                (built, _) => return built,
+            }
+        }
+        self.records_mut()?;
+        self.gpu = None;
+        Ok(())
     }
 
     /// Runs work that has no shader on all walkers, fetching them from the GPU if they are there.
@@ -237,4 +246,14 @@ impl Swarm {
         self.launches += 1;
         self.seed.launch_key(self.launches)
     }
+}
+
+fn loaded<'a>(kernels: &'a [Arc<dyn Launchable>], needs: &[Needs], fused: &[usize]) -> Vec<Loaded<'a>> {
+    let one = |index: usize| Loaded {
+        index,
+        shader: &*kernels[index],
+        needs: needs[index],
+        is_fused: fused.contains(&index),
+    };
+    (0..kernels.len()).map(one).collect()
 }

@@ -59,7 +59,16 @@ impl fmt::Display for Adapters {
         for (adapter, reason) in &self.withheld {
             write!(out, "\nNot ours to use: {adapter}: {reason}.")?;
         }
-        if cfg!(target_os = "linux") && self.withheld.is_empty() && self.usable.iter().all(Adapter::is_software) {
+        if let Some(backends) = self.environment.get("WGPU_BACKEND") {
+            write!(out, "\nWGPU_BACKEND={backends} leaves out the adapters of other interfaces.")?;
+        }
+        let has_no_hardware = self.withheld.is_empty() && self.usable.iter().all(Adapter::is_software);
+        if cfg!(windows) && has_no_hardware {
+            write!(out, "\nWith no Vulkan driver, DirectX needs dxcompiler.dll beside the program or on the PATH.")?;
+        } else if cfg!(target_os = "linux")
+            && has_no_hardware
+            && wgpu::Backends::VULKAN.with_env().contains(wgpu::Backends::VULKAN)
+        {
             write!(out, "\nVulkan offers no hardware GPU:")?;
             let machine = Machine { root: Path::new("/"), environment: &self.environment };
             machine.missing_for_vulkan().iter().try_for_each(|missing| write!(out, "\n  - {missing}"))?;

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
-use wgpu::{BufferUsages, CommandEncoder};
+use wgpu::BufferUsages;
 
+use super::queue::Download;
 use super::shader::WORKGROUP_SIZE;
 use super::{Gpu, shards};
 use crate::error::{Error, Result};
@@ -103,51 +104,39 @@ impl Buffers {
         for shard in &self.shards {
             let bytes: &mut [u8] = cast_slice_mut(&mut memory.records[shard.span(memory.shape.block_rows())]);
             for (piece, bytes) in bytes.chunks_mut(TRANSFER_BYTES).enumerate() {
-                self.submit_and_read(self.gpu.encoder(), &shard.records, piece * TRANSFER_BYTES, bytes)?;
+                self.gpu.queue().transfer(self.download(&shard.records, piece * TRANSFER_BYTES, bytes.len()))?;
+                self.take_download(bytes)?;
             }
         }
         Ok(())
     }
 
+    /// Small uploads go with the next submission.
     pub fn upload(&self, buffer: &wgpu::Buffer, values: &[impl Pod]) -> Result<()> {
+        let mut queue = self.gpu.queue();
         for (piece, bytes) in cast_slice::<_, u8>(values).chunks(TRANSFER_BYTES).enumerate() {
-            self.gpu.queue.write_buffer(buffer, (piece * TRANSFER_BYTES) as u64, bytes);
+            queue.write(buffer, piece * TRANSFER_BYTES, bytes);
             if bytes.len() > TRANSFER_BYTES / 8 {
-                self.gpu.queue.submit([]);
-                self.gpu.wait()?;
+                queue.transfer(None)?;
             }
         }
-        self.gpu.check()
+        self.gpu.fault.check()
     }
 
-    /// Submits the `encoder`'s work, and then fills `target` from `offset` in `source`.
-    pub fn submit_and_read(
-        &self,
-        mut encoder: CommandEncoder,
-        source: &wgpu::Buffer,
-        offset: usize,
-        target: &mut [u8],
-    ) -> Result<()> {
-        let length = target.len() as u64;
-        encoder.copy_buffer_to_buffer(source, offset as u64, &self.staging, 0, length);
-        self.gpu.queue.submit([encoder.finish()]);
+    /// The order to fetch some `bytes` of `source`, unless there are none.
+    pub fn download<'a>(&'a self, source: &'a wgpu::Buffer, offset: usize, bytes: usize) -> Option<Download<'a>> {
+        (bytes > 0).then_some(Download { source, offset: offset as u64, bytes: bytes as u64, staging: &self.staging })
+    }
+
+    /// Fills `target` with a download that has been waited for.
+    pub fn take_download(&self, target: &mut [u8]) -> Result<()> {
         if target.is_empty() {
-            return self.gpu.check();
+            return Ok(());
         }
-        // Where jobs share a device, another thread's wait may be the one that runs this callback.
-        let (sender, mapped) = std::sync::mpsc::channel();
-        self.staging.map_async(wgpu::MapMode::Read, ..length, move |outcome| _ = sender.send(outcome));
-        self.gpu.wait()?;
-        let failed = |cause: &dyn std::fmt::Display| Error::Gpu(format!("can't read results back: {cause}"));
-        mapped.recv().map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))?;
-        let view = self.staging.get_mapped_range(..length).map_err(|cause| failed(&cause))?;
-        target
-            .par_chunks_mut(COPY_BYTES)
-            .zip(view.par_chunks(COPY_BYTES))
-            .for_each(|(to, from)| to.copy_from_slice(from));
-        drop(view);
-        self.staging.unmap();
-        Ok(())
+        self.gpu.fault.read(&self.staging, target.len() as u64, |bytes| {
+            let pieces = target.par_chunks_mut(COPY_BYTES).zip(bytes.par_chunks(COPY_BYTES));
+            pieces.for_each(|(to, from)| to.copy_from_slice(from));
+        })
     }
 }
 

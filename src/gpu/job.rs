@@ -1,19 +1,17 @@
 //! Turns a batch of launches into dispatches, in submissions that are kept short.
 
+use std::collections::VecDeque;
+
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice_mut};
-use wgpu::CommandEncoder;
 
 use super::Gpu;
 use super::buffers::{Buffers, Shard};
+use super::pace::{Pace, SUBMISSION_DISPATCHES, Slice};
 use super::pipelines::Pipelines;
 use super::shader::{Loaded, Mapping, WORKGROUP_SIZE};
 use crate::error::{Error, Result};
 use crate::kernel::{Memory, Planned, Row, Sums};
 
-/// Dispatches in one submission, at most. The GPU works on one while the next is recorded.
-const SUBMISSION_DISPATCHES: usize = 256;
-/// A submission is closed at this many operations: a fraction of a second on an integrated GPU.
-const SUBMISSION_OPERATIONS: u64 = 1 << 35;
 /// The widest alignment that an adapter may demand of a uniform offset.
 const DISPATCH_STRIDE: usize = 256;
 /// The most launches in one dispatch.
@@ -33,8 +31,18 @@ struct Dispatch {
     blocks: u32,
     first_sum: u32,
     batch_sums: u32,
-    padding: u32,
+    first_workgroup: u32,
 }
+
+/// Some launches, as the stages of a dispatch on one shard.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    shard: usize,
+    stages: &'a [Planned],
+}
+
+/// The kernel of each stage. Dispatches that have the same ones take about as long for each workgroup.
+type Kind = [Option<usize>; STAGES];
 
 /// The GPU back end, holding a copy of one job's [`Memory`].
 pub struct GpuJob {
@@ -44,6 +52,7 @@ pub struct GpuJob {
     dispatches: wgpu::Buffer,
     /// One for each shard.
     bindings: Vec<wgpu::BindGroup>,
+    pace: Pace<Kind>,
 }
 
 impl GpuJob {
@@ -59,7 +68,18 @@ impl GpuJob {
             pipelines.bind(dispatch, [records, &buffers.sums, &buffers.globals, tables, data, data_starts])
         };
         let bindings = buffers.shards.iter().map(bind).collect();
-        gpu.check().map(|()| Self { gpu: gpu.clone(), buffers, pipelines, dispatches, bindings })
+        gpu.fault.check()?;
+        Ok(Self { gpu: gpu.clone(), buffers, pipelines, dispatches, bindings, pace: Pace::default() })
+    }
+
+    /// The device.
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    /// Builds the shaders that `launches` need.
+    pub fn build(&mut self, memory: &Memory, kernels: &[Loaded<'_>], launches: &[Planned]) -> Result<()> {
+        self.pipelines.prepare(memory, kernels, launches)
     }
 
     /// Copies the host's records to the GPU.
@@ -77,75 +97,99 @@ impl GpuJob {
         self.buffers.download_records(memory)
     }
 
-    /// Runs `launches`, which make `sums` sums, with the host's globals.
+    /// Runs `launches`, which have been built and make `sums` sums, with the host's globals.
     pub fn run(&mut self, memory: &Memory, kernels: &[Loaded<'_>], launches: &[Planned], sums: usize) -> Result<Sums> {
-        self.pipelines.prepare(memory, kernels, launches)?;
         self.buffers.upload(&self.buffers.globals, &memory.globals)?;
-
         let mut parts = vec![Row::default(); memory.data.groups() * memory.shape.tiles() * sums];
-        let mut encoder = self.gpu.encoder();
-        encoder.clear_buffer(&self.buffers.sums, 0, Some(size_of_val(&parts[..]) as u64));
-        let go_together = |one: &Planned, next: &Planned| {
-            one.half == next.half && kernels[one.kernel].is_fused && kernels[next.kernel].is_fused
-        };
-        let dispatches = || launches.chunk_by(go_together).flat_map(|run| run.chunks(STAGES));
-        let mut pending = (0..self.bindings.len()).flat_map(|shard| dispatches().map(move |stages| (shard, stages)));
-        while self.encode(&mut encoder, memory, kernels, &mut pending, sums) {
-            self.gpu.queue.submit([std::mem::replace(&mut encoder, self.gpu.encoder()).finish()]);
+        let bytes = size_of_val(&parts[..]);
+        let mut zeroed = Some((&self.buffers.sums, bytes as u64));
+        let mut pending = self.slices(memory, kernels, launches);
+
+        let mut queue = self.gpu.queue();
+        let mut running: Option<Vec<_>> = None;
+        loop {
+            // The GPU works on one submission while the next is recorded.
+            let slices = self.pace.next_submission(&mut pending);
+            let download = self.buffers.download(&self.buffers.sums, 0, bytes).filter(|_| pending.is_empty());
+            let submission = queue.record(zeroed.take(), |pass| self.dispatch(pass, kernels, &slices), download);
+            if let Some(slices) = running.take() {
+                self.pace.observe(&slices, queue.wait()?);
+            }
+            queue.write(&self.dispatches, 0, &self.uniforms(&slices, sums));
+            queue.submit(submission)?;
+            if pending.is_empty() {
+                self.pace.observe(&slices, queue.wait()?);
+                break;
+            }
+            running = Some(slices);
         }
-        self.buffers.submit_and_read(encoder, &self.buffers.sums, 0, cast_slice_mut(&mut parts))?;
+        drop(queue);
+        self.buffers.take_download(cast_slice_mut(&mut parts))?;
         Ok(Sums::from_parts(memory.shape, sums, &parts))
     }
 
-    /// Records dispatches until none is left or the submission is full. Returns whether it is full.
-    fn encode<'a>(
+    /// All workgroups of `launches`, in dispatches that are as wide as the adapter allows.
+    fn slices<'a>(
         &self,
-        encoder: &mut CommandEncoder,
         memory: &Memory,
         kernels: &[Loaded<'_>],
-        pending: impl Iterator<Item = (usize, &'a [Planned])>,
-        sums: usize,
-    ) -> bool {
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        let (mut uniforms, mut operations, mut full) = (Vec::new(), 0, false);
-        for (shard, stages) in pending {
-            let (blocks, launch) = (&self.buffers.shards[shard].blocks, &stages[0]);
-            let halves = launch.half.range();
-            let walkers = halves.len() * memory.shape.layout.seats();
-            let (pipeline, mapping) = self.pipelines.of(&kernels[launch.kernel]);
-            let workgroups = |tasks: usize| [(tasks * walkers).div_ceil(WORKGROUP_SIZE), 1, 1];
-            let [x, y, z] = match mapping {
-                Mapping::EachBlock => workgroups(blocks.len()),
-                Mapping::SumBlocks(_) => workgroups(blocks.len().div_ceil(memory.data.group_size())),
-                Mapping::Team(_) => [memory.shape.layout.seats(), halves.len(), blocks.len()],
-            };
-            pass.set_pipeline(pipeline);
-            pass.set_bind_group(0, &self.bindings[shard], &[uniforms.len() as u32]);
-            pass.dispatch_workgroups(x as u32, y as u32, z as u32);
+        launches: &'a [Planned],
+    ) -> VecDeque<Slice<Kind, Task<'a>>> {
+        let go_together = |one: &Planned, next: &Planned| {
+            one.half == next.half && kernels[one.kernel].is_fused && kernels[next.kernel].is_fused
+        };
+        let mut slices = VecDeque::new();
+        for (shard, Shard { blocks, .. }) in self.buffers.shards.iter().enumerate() {
+            for stages in launches.chunk_by(go_together).flat_map(|run| run.chunks(STAGES)) {
+                let walkers = stages[0].half.range().len() * memory.shape.layout.seats();
+                let workgroups = match self.pipelines.of(&kernels[stages[0].kernel]).1 {
+                    Mapping::EachBlock => (blocks.len() * walkers).div_ceil(WORKGROUP_SIZE),
+                    Mapping::SumBlocks(_) => {
+                        (blocks.len().div_ceil(memory.data.group_size()) * walkers).div_ceil(WORKGROUP_SIZE)
+                    }
+                    Mapping::Team(_) => blocks.len() * walkers,
+                };
+                let kind = std::array::from_fn(|stage| stages.get(stage).map(|launch| launch.kernel));
+                slices.extend((0..workgroups).step_by(self.gpu.dispatch_limit).map(|first| Slice {
+                    kind,
+                    task: Task { shard, stages },
+                    workgroups: first..workgroups.min(first + self.gpu.dispatch_limit),
+                }));
+            }
+        }
+        slices
+    }
 
+    fn dispatch(&self, pass: &mut wgpu::ComputePass<'_>, kernels: &[Loaded<'_>], slices: &[Slice<Kind, Task<'_>>]) {
+        for (index, Slice { task, workgroups, .. }) in slices.iter().enumerate() {
+            pass.set_pipeline(&self.pipelines.of(&kernels[task.stages[0].kernel]).0);
+            pass.set_bind_group(0, &self.bindings[task.shard], &[(index * DISPATCH_STRIDE) as u32]);
+            pass.dispatch_workgroups(workgroups.len() as u32, 1, 1);
+        }
+    }
+
+    /// The [`Dispatch`] of each of `slices`.
+    fn uniforms(&self, slices: &[Slice<Kind, Task<'_>>], sums: usize) -> Vec<u8> {
+        let mut uniforms = vec![0; slices.len() * DISPATCH_STRIDE];
+        for (Slice { task: Task { shard, stages }, workgroups, .. }, bytes) in
+            slices.iter().zip(uniforms.chunks_mut(DISPATCH_STRIDE))
+        {
+            let (blocks, launch) = (&self.buffers.shards[*shard].blocks, &stages[0]);
             let padded: [&Planned; STAGES] = std::array::from_fn(|stage| stages.get(stage).unwrap_or(launch));
-            uniforms.extend_from_slice(bytes_of(&Dispatch {
+            bytes[..size_of::<Dispatch>()].copy_from_slice(bytes_of(&Dispatch {
                 keys: padded.map(|launch| launch.key),
                 arguments: padded.map(|launch| launch.argument),
                 kernels: padded.map(|launch| launch.kernel as u32),
                 stages: stages.len() as u32,
-                first_half: halves.start as u32,
-                halves: halves.len() as u32,
+                first_half: launch.half.range().start as u32,
+                halves: launch.half.range().len() as u32,
                 first_block: blocks.start as u32,
                 blocks: blocks.len() as u32,
                 first_sum: launch.first_sum as u32,
                 batch_sums: sums as u32,
-                padding: 0,
+                first_workgroup: workgroups.start as u32,
             }));
-            uniforms.resize(uniforms.len().next_multiple_of(DISPATCH_STRIDE), 0);
-            operations +=
-                (blocks.len() * walkers) as u64 * stages.iter().map(|one| one.needs.operations as u64).sum::<u64>();
-            full = operations >= SUBMISSION_OPERATIONS || uniforms.len() == SUBMISSION_DISPATCHES * DISPATCH_STRIDE;
-            if full {
-                break;
-            }
         }
-        self.gpu.queue.write_buffer(&self.dispatches, 0, &uniforms);
-        full
+        uniforms
     }
 }

@@ -92,14 +92,13 @@ impl Pipelines {
         }
         let kernel = if members[0].is_fused { &Family(members) } else { members[0].shader };
         let source = wgpu::ShaderSource::Wgsl(shader_source(memory, kernel, mapping).into());
-        // The scope keeps a fault in a caller's own WGSL from counting against the device.
-        let scope = self.gpu.device.push_error_scope(wgpu::ErrorFilter::Validation);
-        let module = self.gpu.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
-        if pollster::block_on(scope.pop()).is_some() {
+        let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
+        let (module, error) = self.scoped(|| self.gpu.device.create_shader_module(descriptor));
+        if error.is_some() {
             let messages = pollster::block_on(module.get_compilation_info()).messages;
             return Err(Error::Gpu(messages.into_iter().map(|message| message.message).collect()));
         }
-        let pipeline = self.gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        let descriptor = wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&self.layout),
             module: &module,
@@ -110,8 +109,20 @@ impl Pipelines {
                 ..Default::default()
             },
             cache: None,
-        });
-        self.gpu.check().map(|()| (pipeline, mapping))
+        };
+        let (pipeline, error) = self.scoped(|| self.gpu.device.create_compute_pipeline(&descriptor));
+        // wgpu takes some drivers' refusals for a loss of the device.
+        self.gpu.fault.check()?;
+        error.map_or(Ok((pipeline, mapping)), |error| Err(Error::Gpu(error.to_string())))
+    }
+
+    /// Keeps an error of `create` from counting against the device, whose other jobs are still sound.
+    fn scoped<T>(&self, create: impl FnOnce() -> T) -> (T, Option<wgpu::Error>) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Validation, Internal, OutOfMemory].map(|filter| self.gpu.device.push_error_scope(filter));
+        let created = create();
+        let errors = Vec::from_iter(scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())));
+        (created, errors.into_iter().next())
     }
 }
 

@@ -13,6 +13,8 @@ struct Printout {
     text: String,
     depth: usize,
     names: u32,
+    /// Scalars declared with `var`, alone or in arrays.
+    variables: usize,
 }
 
 thread_local! {
@@ -22,14 +24,23 @@ thread_local! {
 
 /// Prints the function with this `signature`, whose body is whatever `record` computes.
 pub fn function(signature: &str, record: impl FnOnce()) -> String {
+    print(|| block(format_args!("fn {signature}"), record)).text
+}
+
+/// How many scalars such a function would declare with `var`, alone or in arrays.
+pub fn count_variables(record: impl FnOnce()) -> usize {
+    print(record).variables
+}
+
+fn print(record: impl FnOnce()) -> Printout {
     let outer = PRINTOUT.take();
-    block(format_args!("fn {signature}"), record);
-    PRINTOUT.replace(outer).text
+    record();
+    PRINTOUT.replace(outer)
 }
 
 /// Binds a WGSL expression of type `T` to a fresh name.
 pub fn value<T>(expression: impl Display) -> Value<T> {
-    declare("let", expression)
+    declare("let", fresh_name(), expression)
 }
 
 /// Appends a line to the function being printed.
@@ -39,10 +50,18 @@ pub fn line(line: impl Display) {
     });
 }
 
-fn declare<T>(keyword: &str, expression: impl Display) -> Value<T> {
-    let value = fresh_name();
-    line(format_args!("{keyword} {value} = {expression};"));
-    value
+fn variable(first: impl Display) -> Value<f32> {
+    declare("var", fresh_variable(1), first)
+}
+
+fn declare<T>(keyword: &str, name: Value<T>, expression: impl Display) -> Value<T> {
+    line(format_args!("{keyword} {name} = {expression};"));
+    name
+}
+
+fn fresh_variable<T>(scalars: usize) -> Value<T> {
+    PRINTOUT.with_borrow_mut(|printout| printout.variables += scalars);
+    fresh_name()
 }
 
 fn fresh_name<T>() -> Value<T> {
@@ -206,7 +225,7 @@ impl Real for Value<f32> {
     }
 
     fn branch(mask: Self::Mask, if_true: impl FnOnce() -> Self, if_false: impl FnOnce() -> Self) -> Self {
-        let result: Self = declare("var", "0f");
+        let result = variable("0f");
         block(format_args!("if {mask}"), || line(format!("{result} = {};", if_true())));
         block("else", || line(format!("{result} = {};", if_false())));
         result
@@ -232,7 +251,7 @@ impl Real for Value<f32> {
     }
 
     fn zeros(self, length: usize) -> Self::Array {
-        let array = fresh_name();
+        let array = fresh_variable(length);
         line(format_args!("var {array}: array<f32, {length}>;"));
         array
     }
@@ -244,8 +263,8 @@ fn print_loop<const N: usize>(
     start: [Value<f32>; N],
     mut step: impl FnMut(Value<u32>, [Value<f32>; N]) -> ([Value<f32>; N], Option<Value<bool>>),
 ) -> [Value<f32>; N] {
-    let state = start.map(|first| declare("var", first));
-    let index = fresh_name();
+    let state = start.map(variable);
+    let index = fresh_variable(1);
     block(format_args!("for (var {index} = 0u; {index} < {count}; {index}++)"), || {
         // The step reads copies, so the assignments below can't disturb one another.
         let (next, goes_on) = step(index, state.map(value));

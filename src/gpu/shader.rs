@@ -1,10 +1,12 @@
 //! Prints a kernel as a whole shader.
 
-use super::recorder::{Value, function, line, value};
+use super::recorder::{Value, count_variables, function, line, value};
 use crate::kernel::{Kernel, Memory, Needs, Shape, TILE, Walker};
 use crate::math::Real;
 use crate::math::random::uniforms;
 
+/// The most [`variable_bytes`] that WGSL promises to support in a function ("Limits", in its specification).
+pub const MOST_VARIABLE_BYTES: usize = 8192;
 /// Threads per workgroup: a whole number of warps on every vendor's hardware.
 pub(super) const WORKGROUP_SIZE: usize = 64;
 /// The largest workgroup that every adapter allows.
@@ -16,12 +18,26 @@ const OPERATIONS_PER_MEMBER: usize = 256;
 pub trait ShaderKernel: Sync {
     /// WGSL that defines `fn kernel()` in terms of `shaders/walker.wgsl`.
     fn wgsl(&self) -> String;
+
+    /// Whether the CPU can do the same work, should the shader fail to build.
+    fn has_cpu_form(&self) -> bool {
+        false
+    }
 }
 
 impl<K: Kernel> ShaderKernel for K {
     fn wgsl(&self) -> String {
         format!("// {}\n{}", std::any::type_name::<K>(), function("kernel()", || self.run(&mut ShaderWalker)))
     }
+
+    fn has_cpu_form(&self) -> bool {
+        true
+    }
+}
+
+/// The bytes of the variables, arrays included, that `kernel` has in each thread.
+pub fn variable_bytes(kernel: &impl Kernel) -> usize {
+    count_variables(|| kernel.run(&mut ShaderWalker)) * size_of::<f32>()
 }
 
 /// A kernel that a job has loaded.

@@ -5,10 +5,6 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::kernel::{Memory, Row};
 
-/// Data values times walkers in one dispatch: a fraction of a second on an integrated GPU.
-/// Windows resets a GPU that is busy for about two seconds.
-const DISPATCH_READS: usize = 1 << 30;
-
 /// What one dispatch may use.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
@@ -24,13 +20,12 @@ pub(super) fn plan(memory: &Memory, limits: Limits) -> Result<Vec<Range<usize>>>
         (blocks.len() * block_bytes).max(size_of_val(data.of(blocks.clone()))) <= limits.binding_bytes
             && blocks.len() * shape.layout.walkers() <= limits.threads
     };
-    let is_brief = |blocks: &Range<usize>| data.of(blocks.clone()).len() * shape.layout.walkers() <= DISPATCH_READS;
 
     let mut shards: Vec<Range<usize>> = Vec::new();
     for start in (0..data.blocks()).step_by(data.group_size()) {
         let end = (start + data.group_size()).min(data.blocks());
         match shards.last_mut() {
-            Some(last) if fits(&(last.start..end)) && is_brief(&(last.start..end)) => last.end = end,
+            Some(last) if fits(&(last.start..end)) => last.end = end,
             _ if fits(&(start..end)) => shards.push(start..end),
             _ => {
                 return Err(Error::Usage(format!(

@@ -129,6 +129,13 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The bytes that [`Memory::new`] adds to the `data`, with those of a batch's sums in f32 and f64.
+    pub fn bytes(shape: Shape, data: &BlockData) -> usize {
+        let rows =
+            data.blocks() * shape.block_rows() + shape.tiles() * (shape.globals + (data.groups() + 2) * shape.sums);
+        rows * size_of::<Row>() + data.blocks() * shape.table * size_of::<f32>()
+    }
+
     /// Zeroed memory for the blocks of `data`.
     pub fn new(shape: Shape, data: BlockData) -> Self {
         Self {

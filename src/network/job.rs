@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::data::block_data;
+use super::likelihood::Score;
 use super::model::Model;
 use super::warm_up::{Sampler, WALKERS_FOR_TWO_TEAMS};
 use super::{Network, Options};
@@ -10,6 +11,7 @@ use crate::backend::Device;
 use crate::cells::Method;
 use crate::ensemble::Settings;
 use crate::error::{Error, Result};
+use crate::gpu::{MOST_VARIABLE_BYTES, variable_bytes};
 use crate::input::Traces;
 use crate::kernel::{BlockData, Layout};
 
@@ -20,8 +22,6 @@ const FEWER_PASSES: usize = 4;
 /// Threads that keep a large GPU busy, and the most walkers that are worth their work on the host.
 const GPU_THREADS: usize = 1 << 16;
 const MOST_GPU_WALKERS: usize = 256;
-/// The most values that a GPU's thread may keep. Drivers reserve that much for every thread that can run at once.
-const MOST_GPU_SCRATCH: usize = 8192;
 
 /// A model, and the cells' data as it reads them.
 pub(super) struct Problem {
@@ -94,21 +94,29 @@ impl NetworkJob {
         self.summed.as_ref().unwrap_or(&self.problem)
     }
 
+    /// What a GPU's thread keeps while it scores a cell. Most of it is each reaction's hazard at each frame.
+    fn thread_bytes(&self) -> usize {
+        let problems = std::iter::once(&self.problem).chain(&self.summed);
+        problems.map(|problem| variable_bytes(&Score(problem.model.clone()))).fold(0, usize::max)
+    }
+
     /// The work of one pass over the fewest walkers that a GPU would speed up, for [`Device::open`].
     pub fn operations(&self) -> usize {
         let Problem { model, data } = &self.problem;
         // Count updates take most of the time, and stay on the CPU.
-        let suits_a_gpu = !model.samples_counts() && model.scratch() <= MOST_GPU_SCRATCH;
+        let suits_a_gpu = !model.samples_counts() && self.thread_bytes() <= MOST_VARIABLE_BYTES;
         usize::from(suits_a_gpu) * data.blocks() * FEWEST_WALKERS * model.score_needs().operations / FEWER_PASSES
     }
 
     /// The walkers that a fit would use.
     pub fn layout(&self, device: &Device, settings: &Settings) -> Result<Layout> {
-        let Problem { model, data } = &self.problem;
-        if matches!(device, Device::Gpu(_)) && model.scratch() > MOST_GPU_SCRATCH {
-            let needed = model.scratch();
+        let data = &self.problem.data;
+        if matches!(device, Device::Gpu(_))
+            && let needed = self.thread_bytes()
+            && needed > MOST_VARIABLE_BYTES
+        {
             return Err(Error::Usage(format!(
-                "frames times (reactions plus delays) come to about {needed}, over a GPU's limit of {MOST_GPU_SCRATCH}; use --device cpu"
+                "these frames and reactions need {needed} bytes in each thread, over a GPU's limit of {MOST_VARIABLE_BYTES}; use --device cpu"
             )));
         }
         let filling = (GPU_THREADS / data.blocks() + 1).next_multiple_of(WALKERS_FOR_TWO_TEAMS).min(MOST_GPU_WALKERS);

@@ -20,6 +20,12 @@ pub fn register(suite: &mut Suite) {
     suite.on_gpu("back_ends::a_job_past_the_binding_limit_is_split", |device| {
         kernels_see_the_right_memory::<false>(&with_binding_limit(device, 20_000), 40);
     });
+    suite.on_gpu("back_ends::dispatches_may_be_cut_anywhere", |device| {
+        [1, 7]
+            .into_iter()
+            .for_each(|limit| kernels_see_the_right_memory::<false>(&with_dispatch_limit(device, limit), 40));
+    });
+    suite.on_gpu("back_ends::teams_may_be_cut_anywhere", teams_may_be_cut_anywhere);
     suite.on_gpu("back_ends::a_job_that_cannot_be_split_is_refused", |device| {
         let refusal = Swarm::new(&with_binding_limit(device, 100), shape(40), [[]].into_iter().collect(), SEED).err();
         assert!(refusal.unwrap().to_string().contains("lower --walkers"));
@@ -31,6 +37,11 @@ pub fn register(suite: &mut Suite) {
 fn with_binding_limit(device: &Device, bytes: u64) -> Device {
     let Device::Gpu(gpu) = device else { unreachable!() };
     Device::Gpu(gpu.clone().with_binding_limit(bytes))
+}
+
+fn with_dispatch_limit(device: &Device, workgroups: usize) -> Device {
+    let Device::Gpu(gpu) = device else { unreachable!() };
+    Device::Gpu(gpu.clone().with_dispatch_limit(workgroups))
 }
 
 fn a_job_past_the_budget_is_told_what_fits(device: &Device) {
@@ -74,6 +85,25 @@ impl Kernel for Add {
     #[inline(always)]
     fn run<W: Walker>(&self, walker: &mut W) {
         walker.set(0, walker.get(0) + walker.argument());
+    }
+}
+
+/// Adds up the data, times a random number, over so many items that any adapter gives each walker a workgroup.
+struct Weigh;
+
+impl Weigh {
+    const ITEMS: usize = 4096;
+}
+
+impl Kernel for Weigh {
+    #[inline(always)]
+    fn run<W: Walker>(&self, walker: &mut W) {
+        let total = walker.sum_items(Self::ITEMS, |item| walker.data(item));
+        walker.set(0, walker.uniforms(0)[0] * total);
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { items: Self::ITEMS, ..Needs::default() }
     }
 }
 
@@ -132,5 +162,23 @@ fn long_batches_and_wide_launches_run_whole(device: &Device) {
         swarm.run(&Vec::from_iter((1..=launches).map(|step| add.on(Half::Both).with(f64::from(step))))).unwrap();
         let values = swarm.records().unwrap().gather(&Vec::from_iter(0..walkers), 1);
         assert!(values.iter().all(|&value| value == (launches * (launches + 1) / 2) as f32));
+    }
+}
+
+/// Each block's data add up to a power of two, so the products are exact.
+fn teams_may_be_cut_anywhere(device: &Device) {
+    for (blocks, limit) in [(1, usize::MAX), (1, 7), (3, 1), (3, 64)] {
+        let data = (0..blocks).map(|block| vec![(1 << block) as f32; Weigh::ITEMS]).collect();
+        let mut swarm = Swarm::new(&with_dispatch_limit(device, limit), shape(40), data, SEED).unwrap();
+        let (weigh, add) = (swarm.load(Weigh), swarm.load(Add));
+        swarm.fuse([weigh, add]);
+        swarm.run(&[weigh.on(Half::Both), weigh.on(Half::Second), add.on(Half::Second).with(1.0)]).unwrap();
+        let memory = swarm.records().unwrap();
+        for (block, walker) in (0..blocks).flat_map(|block| (0..40).map(move |walker| (block, walker))) {
+            let key = SEED.launch_key(1 + walker as u64 % 2);
+            let uniform = uniforms::<f64>(key, [block as u32, walker as u32, 0, 0])[0] as f32;
+            let expected = uniform * (Weigh::ITEMS << block) as f32 + (walker % 2) as f32;
+            assert_eq!(memory.get(block, walker, 0), expected, "{limit}: {block}, {walker}");
+        }
     }
 }
