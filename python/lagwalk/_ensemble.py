@@ -191,6 +191,9 @@ class EnsembleSampler:
             while left > 0:
                 if self._function is None:
                     buffers = self._walkers.advance(min(left, at_once), thin_by)
+                    if note := self._walkers.take_note():
+                        self.device = self._walkers.device
+                        warnings.warn(note, stacklevel=3)
                 else:
                     buffers = self._walkers.step_with(self._score_buffer, thin_by)
                 coords = np.frombuffer(buffers[0]).reshape(-1, self.nwalkers, self.ndim)

@@ -13,6 +13,7 @@ def main(arguments: list[str]) -> int: ...
 class Ensemble:
     device: str
     fallback: str | None
+    def take_note(self) -> str | None: ...
     def __init__(
         self,
         shape: tuple[int, int],

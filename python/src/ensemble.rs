@@ -23,9 +23,7 @@ type Bytes<'py> = Bound<'py, PyByteArray>;
 #[pyclass(frozen, module = "lagwalk._native")]
 pub struct Ensemble {
     walkers: Mutex<ManualEnsemble>,
-    /// Where it runs.
-    #[pyo3(get)]
-    device: String,
+    device: Device,
     /// Why that is the CPU, if `auto` wanted a GPU.
     #[pyo3(get)]
     fallback: Option<String>,
@@ -56,8 +54,19 @@ impl Ensemble {
             let operations = target.as_ref().map_or(0, |target| ManualEnsemble::operations(target, shape[0]));
             let (device, fallback) = Device::choose(choice, operations)?;
             let walkers = ManualEnsemble::new(&device, shape, &moves, target, Seed(seed))?;
-            Ok(Self { walkers: Mutex::new(walkers), device: device.to_string(), fallback })
+            Ok(Self { walkers: Mutex::new(walkers), device, fallback })
         })
+    }
+
+    /// Where it runs.
+    #[getter]
+    fn device(&self) -> String {
+        self.device.to_string()
+    }
+
+    /// Why it has left its GPU, once.
+    fn take_note(&self) -> Option<String> {
+        self.device.take_note()
     }
 
     fn place(&self, py: Python<'_>, positions: PyBuffer<f64>, log_densities: PyBuffer<f64>) -> PyResult<()> {

@@ -198,7 +198,13 @@ impl Fit<'_> {
 
 impl Listener for Fit<'_> {
     fn hear(&self, progress: Progress) {
-        self.driver.caller.hear(progress);
+        let caller = self.driver.caller;
+        // Each rank has a device of its own, and so speaks for it.
+        if let Some(note) = self.device().take_note() {
+            let rank = caller.ranks.rank();
+            caller.console.note(&if rank == 0 { note } else { format!("On rank {rank}: {note}") });
+        }
+        caller.hear(progress);
     }
 
     fn wants_to_stop(&self) -> bool {
