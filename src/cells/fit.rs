@@ -1,12 +1,14 @@
 //! A fit of cells from start to finish, and the quantities that it reports.
 
+use super::guide_fit::Observations;
 use super::imaging::{Imaging, Knob};
 use super::model::{BIRTH, Parameter};
 use super::shared::{Axis, Population};
 use super::sweep::Sampler;
 use super::{CellEstimates, CellsJob, Pooling};
-use crate::backend::Device;
+use crate::backend::{Device, Swarm};
 use crate::checkpoint::{Archive, Kept};
+use crate::cluster::require_memory;
 use crate::diagnostics::summarize;
 use crate::ensemble::{Chain, Draws, Listener, Posterior, Quantity, Run, Settings};
 use crate::error::Result;
@@ -43,6 +45,7 @@ impl CellsJob {
                 Run::begin(settings, listener, (traces.cells(), traces.frames(), self.model.imaging.is_some()))?;
             let layout = run.layout(self.layout(device, &settings)?);
             let mut sampler = Sampler::new(self, device, layout, settings.seed, listener.ranks())?;
+            require_memory(self.bytes_beside(&sampler.swarm))?;
             if run.needs_warm_up(&mut sampler)? {
                 sampler.warm_up(&mut run)?;
             }
@@ -66,6 +69,17 @@ impl CellsJob {
             }
             Ok(CellsFit { posterior, cells: chain.estimates.joined(listener.ranks()) })
         })
+    }
+
+    /// Roughly the memory that a fit takes besides its `swarm`.
+    fn bytes_beside(&self, swarm: &Swarm) -> usize {
+        /// Copies of each walker's gains in warm-up, going by the peak memory of a fit with 16,384 walkers.
+        const GAIN_COPIES: usize = 8;
+        let (layout, share) = (swarm.layout(), swarm.share());
+        let observations = Observations::new(self.model.record(), 0, share.of, layout.walkers());
+        Draws::least_bytes(layout, self.reported().len() + self.judged_cells().len())
+            + observations.bytes_per_cell() * share.blocks.len()
+            + GAIN_COPIES * layout.walkers() * self.model.gains() * size_of::<f64>()
     }
 
     pub(super) fn reported(&self) -> Vec<Reported> {

@@ -49,6 +49,11 @@ impl Observations {
         ENOUGH_POINTS.div_ceil(self.walkers.len()).min(affordable).max(1)
     }
 
+    /// The memory that those sweeps take for each cell.
+    pub fn bytes_per_cell(&self) -> usize {
+        self.sweeps_wanted() * self.walkers.len() * self.record.proposal() * size_of::<f32>()
+    }
+
     /// Gathers the current sweep, in which each walker has these `laws`.
     pub fn gather(&mut self, memory: &Memory, laws: impl Fn(usize) -> Vec<Law>) {
         let mut values = Vec::new();

@@ -65,6 +65,11 @@ impl<T: Copy> Thinned<T> {
         &self.values
     }
 
+    /// The memory that it takes when full.
+    pub fn most_bytes(&self) -> usize {
+        self.capacity * self.row_length * size_of::<T>()
+    }
+
     /// The number of rows kept.
     pub fn rows(&self) -> usize {
         self.values.len() / self.row_length
@@ -100,6 +105,12 @@ impl Draws {
         let capacity = Self::capacity(layout, quantities);
         let empty = Thinned::new(layout.walkers(), capacity);
         Self { layout, quantities: vec![empty.clone(); quantities], log_densities: empty }
+    }
+
+    /// The memory that a short run's draws take, with four copies of a series for each thread that summarizes one.
+    pub fn least_bytes(layout: Layout, quantities: usize) -> usize {
+        let series = quantities + 1 + 4 * quantities.min(rayon::current_num_threads());
+        series * MIN_CAPACITY * layout.walkers() * size_of::<f64>()
     }
 
     /// How many draws of each walker are kept before they are thinned.

@@ -59,6 +59,10 @@ impl Estimates {
         }
     }
 
+    pub(super) fn most_bytes(&self) -> usize {
+        self.values.most_bytes()
+    }
+
     /// Counts a `sweep` that left these `quantities`, and fetches the cells if it is one to keep.
     pub(super) fn record(&mut self, sweep: usize, quantities: &DMatrix<f64>, teams: &mut [Team]) -> Result<()> {
         let (Some(sweeps), Some(values)) = (self.sweeps.next_step(), self.values.next_step()) else { return Ok(()) };

@@ -13,6 +13,7 @@ use super::{Estimates, NetworkJob};
 use crate::backend::Device;
 use crate::cells::Variation;
 use crate::checkpoint::{Archive, Kept};
+use crate::cluster::require_memory;
 use crate::ensemble::{Census, Chain, Draws, Listener, Mode, Posterior, Quantity, Run, Settings, Verdict};
 use crate::error::Result;
 use crate::math::random::{Purpose, Seed};
@@ -65,6 +66,8 @@ impl NetworkJob {
             let mut run = Run::begin(settings, listener, self.problem.model.is_corrected)?;
             let layout = run.layout(self.layout(device, &settings)?);
             let mut sampler = Sampler::new(self, device, layout, settings.seed)?;
+            let of_cells = Estimates::new(self, layout, settings.ess).most_bytes();
+            require_memory(Draws::least_bytes(layout, sampler.teams[0].states.nrows()) + of_cells)?;
             if run.needs_warm_up(&mut sampler)? {
                 sampler.warm_up(&mut run)?;
             }

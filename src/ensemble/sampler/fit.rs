@@ -9,6 +9,7 @@ use super::warm_up::{Tuned, WarmUp};
 use super::{Evidence, MAX_DIMENSIONS, Mix, Target};
 use crate::backend::{Device, Pass, Swarm};
 use crate::checkpoint::{Archive, Kept};
+use crate::cluster::require_memory;
 use crate::ensemble::{
     Census, Chain, Draws, ENSEMBLES, Listener, MAX_WALKERS, Mode, Posterior, Run, Settings, Verdict,
 };
@@ -117,6 +118,8 @@ impl Target {
                 (run.layout(self.layout(device, &settings, options)?), options.temperatures.unwrap_or(1));
             let mut warm_up =
                 WarmUp::new(Walkers::new(self, device, layout, rungs, settings.seed)?, device, settings.seed);
+            let series = self.quantities().len().max(self.dimensions() + 1);
+            require_memory(Draws::least_bytes(layout, series))?;
             if run.needs_warm_up(&mut warm_up)? {
                 warm_up.finish(&mut run, self.scouts(device, layout).filter(|_| rungs == 1), options.moves.as_ref())?;
             }
