@@ -3,7 +3,7 @@
 import tempfile
 
 from simulate_cells import write
-from timed import HEADER, arguments, show, time_lagwalk, time_peer
+from timed import HEADER, IS_TRIAL, arguments, show, time_lagwalk, time_peer
 
 
 def main() -> None:
@@ -14,13 +14,14 @@ def main() -> None:
     is_gpu = options.device == "gpu"
 
     with tempfile.TemporaryDirectory() as folder:
-        counts, death = options.files or write(options.cells or (10_000 if is_gpu else 40), 41, 1, f"{folder}/")
-        flags = [counts, death, "--tuned", "--f32", "--rows", "41"]
+        cells = options.cells or (8 if IS_TRIAL else 10_000 if is_gpu else 40)
+        counts, death = options.files or write(cells, 41, 1, f"{folder}/")
+        flags = [counts, death, "--tuned", "--f32", "--rows", "41", *["--warmup", "10"] * IS_TRIAL]
         peers = {
             f"NumPyro NUTS, {chains} x {draws:,} draws": time_peer(
                 "numpyro_delay.py", options.device, *flags, "--chains", chains, "--draws", draws
             )
-            for chains, draws in ([(8, 1000)] if is_gpu else [(1, 1000)])
+            for chains, draws in [(8 if is_gpu else 1, 10 if IS_TRIAL else 1000)]
         }
         fit = ["cells", counts, "--death-rate", death, "--until", "40"]
         variants = [["--likelihood", "discretized"], ["--likelihood", "discretized", "--ess", "4000"], []]

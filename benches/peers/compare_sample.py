@@ -5,7 +5,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from timed import HEADER, Timing, arguments, show, time_lagwalk, time_peer
+from timed import HEADER, IS_TRIAL, Timing, arguments, show, time_lagwalk, time_peer
 
 MODELS = Path(__file__).parents[2] / "tests/data/models"
 LIMIT_SECONDS = 5
@@ -15,7 +15,7 @@ def time_peers(data: Path, device: str) -> dict[str, Timing]:
     if device == "gpu":
         return {
             f"NumPyro {sampler.upper()}, {chains} chains": time_peer("numpyro_sample.py", device, data, sampler, chains)
-            for sampler, chains in product(["aies", "nuts"], [1024, 4096])
+            for sampler, chains in product(["aies", "nuts"], [64] if IS_TRIAL else [1024, 4096])
         }
     return {
         f"emcee, `{move}`, {walkers} walkers": time_peer("emcee_sample.py", device, data, move, walkers, LIMIT_SECONDS)
@@ -29,7 +29,7 @@ def main() -> None:
     options = parser.parse_args()
 
     print(HEADER)
-    for model in sorted(MODELS.glob("*.toml")):
+    for model in sorted(MODELS.glob("*.toml"))[: 1 if IS_TRIAL else None]:
         data = options.data / f"{model.stem}.csv"
         with tempfile.TemporaryDirectory() as folder:
             shutil.copy(data, folder)

@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 from simulate_cells import LAWS, write
-from timed import arguments, run_lagwalk, timing_of
+from timed import IS_TRIAL, arguments, run_lagwalk, timing_of
 
 
 def main() -> None:
@@ -13,7 +13,8 @@ def main() -> None:
     options = parser.parse_args()
 
     print("| Cells | Seconds | ESS | Peak RAM in GB | Sweeps | Largest error in sds |" + "\n|" + " --- |" * 6)
-    for cells in options.cells or [10**power for power in range(3, 7 if options.device == "gpu" else 6)]:
+    powers = [1] if IS_TRIAL else range(3, 7 if options.device == "gpu" else 6)
+    for cells in options.cells or [10**power for power in powers]:
         with tempfile.TemporaryDirectory() as folder:
             counts, death = write(cells, 41, 1, f"{folder}/")
             each = np.genfromtxt(f"{folder}/truth.csv", delimiter=",", names=True)

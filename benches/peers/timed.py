@@ -13,6 +13,10 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+# A trial only shows that the steps work: sizes are tiny, fits are cut short, and the peers run on the CPU.
+IS_TRIAL = bool(os.environ.get("LAGWALK_TRIAL"))
+# Status 5 is a fit that converged and failed its check, as an approximate likelihood may on many cells.
+CONVERGED = (0, 5)
 HEADER = (
     "| Sampler | Seconds | ESS | ESS/s | Against the peer | ESS/s without start-up | Against the peer |\n"
     "| --- | --- | --- | --- | --- | --- | --- |"
@@ -56,7 +60,7 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 def run_peer(script: str, device: str, *arguments: object) -> dict[str, Any]:
     """What a peer's script prints, and the seconds that its process took."""
-    environment = {**os.environ, "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu"}
+    environment = {**os.environ, "JAX_PLATFORMS": "cuda" if device == "gpu" and not IS_TRIAL else "cpu"}
     began = time.perf_counter()
     printed = subprocess.check_output([sys.executable, HERE / script, *map(str, arguments)], env=environment)
     return {**json.loads(printed), "process_seconds": time.perf_counter() - began}
@@ -67,8 +71,10 @@ def time_peer(script: str, device: str, *arguments: object) -> Timing:
     return Timing(result["process_seconds"], result["ess"], result["process_seconds"] - result["stepping_seconds"])
 
 
-def run_lagwalk(arguments: list[str], seed: int = 1, statuses: tuple[int, ...] = (0,)) -> dict[str, Any]:
+def run_lagwalk(arguments: list[str], seed: int = 1, statuses: tuple[int, ...] = CONVERGED) -> dict[str, Any]:
     """A fit's run.json, with the seconds and the peak memory of its process."""
+    if IS_TRIAL:
+        arguments, statuses = [*arguments, "--max-time", "1s"], (*statuses, 3, 4)
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as words:
         began = time.perf_counter()
         command = ["lagwalk", *arguments, "--seed", str(seed), "--out", out]
