@@ -13,7 +13,7 @@ use super::{Estimates, NetworkJob};
 use crate::backend::Device;
 use crate::cells::Variation;
 use crate::checkpoint::{Archive, Kept};
-use crate::cluster::Ranks;
+use crate::cluster::{Ranks, require_memory};
 use crate::diagnostics::{Summary, Undetermined};
 use crate::ensemble::{
     Census, Chain, Draws, Listener, Mode, Positions, Posterior, Quantity, Revision, Run, Settings, State, Verdict,
@@ -79,6 +79,8 @@ impl NetworkJob {
         Run::make((settings, listener), REVISION, self.problem.model.is_corrected, |run| {
             let layout = run.layout(self.layout(device, &settings)?);
             let mut sampler = Sampler::new(self, device, layout, settings.seed)?;
+            let of_cells = Estimates::new(self, layout, settings.ess).most_bytes();
+            require_memory(Draws::least_bytes(layout, sampler.teams[0].states.nrows()) + of_cells)?;
             if run.needs_warm_up(&mut sampler)? {
                 sampler.warm_up(run)?;
             }

@@ -115,7 +115,7 @@ fn check(device: Option<&Device>, tolerance: f64) {
             .into_iter()
             .flat_map(|point| {
                 let mut record = [&point[..], &vec![0.0; formulas.len()]].concat();
-                kernel.run(&mut lagwalk::kernel::ExactWalker { record: &mut record, data: &[] });
+                kernel.run(&mut lagwalk::kernel::ExactWalker { record: &mut record, data: &[], globals: &[] });
                 record
             })
             .collect(),
