@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::input::read_readings;
 use crate::store::print_readings;
 
-use super::Ending;
+use super::{Caller, Ending};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,8 +15,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Ending> {
-        print_readings(&read_readings(&self.readings)?.channels)?;
+    pub fn run(self, caller: &Caller<'_>) -> Result<Ending> {
+        let readings = read_readings(&self.readings)?;
+        readings.remark.inspect(|remark| caller.note(format_args!("{remark}.")));
+        print_readings(&readings.channels)?;
         Ok(Ending::Done)
     }
 }

@@ -73,7 +73,7 @@ impl<'g> Columns<'g> {
     pub fn labels(&self, name: &str) -> Result<Option<Vec<String>>> {
         match self.position(name)? {
             Some((table, column)) => (table.body())
-                .map(|line| match line.field(column) {
+                .map(|line| match line.label(column) {
                     "" => Err(line.place(column).error("the label is missing")),
                     label => Ok(label.to_owned()),
                 })

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::trace_table::CELL_NAMES;
+use super::long_table::CELL_NAMES;
 use super::{Headed, Line, Table};
 use crate::error::Result;
 

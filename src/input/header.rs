@@ -1,9 +1,10 @@
 //! Tells a table's title rows, its header and its body apart.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::number::{is_missing, is_number};
-use super::{Line, Table};
+use super::{Line, Table, summaries};
 use crate::error::Result;
 
 /// Title rows are looked for among this many rows.
@@ -20,7 +21,7 @@ pub struct Headed<'a> {
     pub header: Option<Line<'a>>,
     /// The number of columns.
     pub width: usize,
-    first_row: usize,
+    body: Range<usize>,
 }
 
 impl<'a> Headed<'a> {
@@ -30,7 +31,7 @@ impl<'a> Headed<'a> {
         let titles = (0..top.len() - 1).take_while(|&row| is_title(top[row], &top[row + 1..])).count();
         let header = Some(top[titles]).filter(|&line| is_header(line, top.get(titles + 1)));
         let width = top[titles..].iter().map(|line| line.filled_width()).max().unwrap_or(0).min(top[titles].width());
-        let headed = Self { table, header, width, first_row: titles + usize::from(header.is_some()) };
+        let headed = Self { table, header, width, body: titles + usize::from(header.is_some())..table.lines().len() };
 
         if headed.rows() == 0 {
             return Err(table.source().place().error("has a header but no rows of numbers"));
@@ -44,9 +45,21 @@ impl<'a> Headed<'a> {
     }
 
     /// The rows under the header.
-    pub fn body(&self) -> impl ExactSizeIterator<Item = Line<'a>> + Clone + use<'a> {
+    pub fn body(&self) -> impl ExactSizeIterator<Item = Line<'a>> + DoubleEndedIterator + Clone + use<'a> {
         let table = self.table;
-        (self.first_row..table.lines().len()).map(|row| table.line(row))
+        self.body.clone().map(|row| table.line(row))
+    }
+
+    /// Takes the first row of the body as the header.
+    pub(super) fn raise_first_row(&mut self) {
+        self.header = self.body.next().map(|row| self.table.line(row));
+    }
+
+    /// Leaves out the rows at the foot that sum up the others, such as `Total`, and says so if there are any.
+    pub fn drop_summary_rows(&mut self) -> Result<Option<String>> {
+        let labels = summaries::at_foot(self)?;
+        self.body.end -= labels.len();
+        Ok((!labels.is_empty()).then(|| format!("rows left out for summing up the others: {}", listed(labels))))
     }
 
     /// The number of rows under the header.
@@ -101,7 +114,12 @@ pub(super) fn keyword(name: &str) -> String {
     name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-fn is_text(field: &str) -> bool {
+/// A name's words, as keywords.
+pub(super) fn words(name: &str) -> Vec<String> {
+    name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).map(keyword).collect()
+}
+
+pub(super) fn is_text(field: &str) -> bool {
     !is_missing(field) && !is_number(field)
 }
 

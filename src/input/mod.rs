@@ -1,21 +1,30 @@
 //! Reads users' files, and says where and why one can't be used.
 
+mod cell_rows;
 mod death_rates;
 mod divisions;
 mod export;
 mod files;
 mod header;
+mod interleaving;
+mod long_table;
+mod measurements;
 mod number;
+mod padding;
 mod plate_map;
 mod readings;
 mod sheet;
 mod source;
 mod species_table;
+mod summaries;
 mod table;
+mod text;
 mod time_axis;
 mod trace_table;
 mod traces;
+mod track;
 mod well;
+mod wide_table;
 mod workbook;
 
 pub use death_rates::read_death_rates;
@@ -27,7 +36,9 @@ pub use plate_map::{Entry, PlateMap};
 pub use readings::{Channel, Reading, Readings};
 pub use source::Source;
 pub use species_table::read_species;
+pub use summaries::refuse_summary_rows;
 pub use table::{Line, Table};
+pub(crate) use text::decode;
 pub use time_axis::TimeUnit;
 pub use trace_table::{TraceOptions, read_traces};
 pub use traces::{Frame, MAX_FRAMES, Traces};

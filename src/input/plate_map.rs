@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::header::keyword;
-use super::{Line, Source, Table, WELL_HEADINGS, Well, export, listed};
+use super::{Line, Source, Table, WELL_HEADINGS, Well, export, listed, summaries};
 use crate::error::{Place, Result};
 
 /// What a map says about one well in one column.
@@ -61,7 +61,7 @@ impl PlateMap {
     /// Reads a map. In a workbook, sheets of readings are passed over.
     pub fn read(path: &Path) -> Result<Self> {
         let sheets = Table::read_sheets(path)?;
-        let is_map = |sheet: &&Table| matches!(export::read_sheet(sheet), Ok(None)) && Self::of(sheet).is_ok();
+        let is_map = |sheet: &&Table| !export::has_readings(sheet) && Self::of(sheet).is_ok();
         match &sheets[..] {
             [sheet] => Self::of(sheet),
             _ => match sheets.iter().filter(is_map).collect::<Vec<_>>()[..] {
@@ -102,11 +102,14 @@ impl PlateMap {
                 let cause = format!("this row is longer than its header on line {}", header.number());
                 return Err(line.place(header.filled_width()).error(cause));
             }
-            let name: String = position.iter().map(|&column| line.field(column)).collect();
+            let name: String = position.iter().map(|&column| line.label(column)).collect();
+            if position.iter().any(|&column| summaries::is_summary(line.field(column))) {
+                continue;
+            }
             let well = name.parse().map_err(|cause| line.place(position[0]).error(cause))?;
             let first = *first_rows.entry(well).or_insert(line);
             for &(column, name) in &conditions {
-                let entry = |line: Line<'_>| Entry::new(line, column, line.field(column));
+                let entry = |line: Line<'_>| Entry::new(line, column, line.label(column));
                 check_agreement(well, name, &entry(first), &entry(line))?;
                 self.set(well, name, entry(line))?;
             }
@@ -127,11 +130,12 @@ impl PlateMap {
                 grid = Some((line, corner, in_corner.or(title).unwrap_or("value")));
             } else if let Some((header, corner, name)) = grid {
                 let is_title = line.fields().filter(|field| !field.is_empty()).count() == 1;
-                if Well::row_named(line.field(corner)).is_none() && !is_title {
-                    return Err(line.place(corner).error(format!("{:?} is not a row's letter", line.field(corner))));
+                let letter = line.field(corner);
+                if Well::row_named(letter).is_none() && !is_title && !summaries::is_summary(letter) {
+                    return Err(line.place(corner).error(format!("{letter:?} is not a row's letter")));
                 }
                 for column in corner + 1..header.filled_width() {
-                    if let Some(well) = Well::in_row_and_column(line.field(corner), header.field(column)) {
+                    if let Some(well) = Well::in_row_and_column(letter, header.field(column)) {
                         self.set_cell(well, name, line, column)?;
                     }
                 }
@@ -142,7 +146,7 @@ impl PlateMap {
 
     /// The second line of a cell in the grid `name` goes to the column `name_2`, and so on.
     fn set_cell(&mut self, well: Well, name: &str, line: Line<'_>, column: usize) -> Result<()> {
-        (1..).zip(line.field(column).lines()).try_for_each(|(part, text)| {
+        (1..).zip(line.label(column).lines()).try_for_each(|(part, text)| {
             let name = if part == 1 { name.to_owned() } else { format!("{name}_{part}") };
             self.set(well, &name, Entry::new(line, column, text.trim()))
         })
@@ -204,10 +208,10 @@ fn well_columns(header: Line<'_>) -> Option<Vec<usize>> {
 
 /// The column of a grid's letters, if this row counts up its columns. A row of doses has a letter in front.
 fn grid_corner(line: Line<'_>) -> Option<usize> {
-    let first = line.fields().position(|field| field.parse::<usize>().is_ok())?;
-    let start: usize = line.field(first).parse().ok()?;
+    let number = |column: usize| line.field(column).trim_end_matches(".0").parse::<u8>().ok().map(usize::from);
+    let (first, start) = (0..line.width()).find_map(|column| Some((column, number(column)?)))?;
     let corner = first.checked_sub(1)?;
-    let counts_up = (first..line.filled_width()).all(|column| line.field(column).parse() == Ok(start + column - first));
+    let counts_up = (first..line.filled_width()).all(|column| number(column) == Some(start + column - first));
     let is_corner = Well::row_named(line.field(corner)).is_none() && line.fields().take(corner).all(str::is_empty);
     (counts_up && is_corner && (1..=48).contains(&start) && line.filled_width() > first + 1).then_some(corner)
 }

@@ -1,53 +1,67 @@
 //! Reads traces of several species: a row per cell and time, and a column per species.
 
-use super::divisions::{Track, undivided};
+use super::divisions::undivided;
+use super::long_table::{cell_columns, read_long};
+use super::padding::unpad;
 use super::sheet::Sheet;
 use super::time_axis::{TimeAxis, names_time};
-use super::trace_table::{CELL_NAMES, read_long, read_wide};
-use super::{Table, TraceOptions, Traces};
+use super::trace_table::{drop_short, read_upright};
+use super::track::Track;
+use super::wide_table::{read_columns, read_wide};
+use super::{Table, TraceOptions, Traces, measurements};
 use crate::error::{Error, Result};
 
 /// The traces of each of `species`, all at the same times of the same cells, and how the table was understood.
 ///
 /// With no cell column the table is of one cell, or has a column per cell if there is only one species.
 pub fn read_species(table: &Table, species: &[String], options: &TraceOptions) -> Result<(Vec<Traces>, String)> {
-    let sheet = Sheet::new(table)?;
+    read_upright(table, options, |sheet, options| read_sheet(sheet, species, options))
+}
+
+fn read_sheet(sheet: &Sheet<'_>, species: &[String], options: &TraceOptions) -> Result<(Vec<Traces>, String)> {
     // A species may have a name, such as T, that would otherwise mark its column as the times or the cells.
     let is_free = |column: &usize| !species.iter().any(|name| name == sheet.name(*column));
     let times = (0..sheet.width).filter(is_free).find(|&column| names_time(sheet.name(column)));
     let time_column =
         times.filter(|_| species.iter().any(|name| names_time(name))).map(|column| (column + 1).to_string());
     let options = &TraceOptions { time_column: options.time_column.clone().or(time_column), ..options.clone() };
-    let (axis, place) = (TimeAxis::new(&sheet, options)?, || table.source().place());
-    let cell_column = match &options.cell_column {
-        Some(wanted) => Some(sheet.column(wanted, "--cell-column")?),
-        None => CELL_NAMES.iter().find_map(|name| sheet.columns_named(&[name]).into_iter().find(is_free)),
-    };
+    let (axis, place) = (TimeAxis::new(sheet, options)?, || sheet.table.source().place());
+    let cell = cell_columns(sheet, &axis, options, |column| is_free(&column))?;
+    let is_wide = cell.is_none() && species.len() == 1 && measurements::are_several(sheet);
     let (mut all, mut layout, mut remarks) = (Vec::new(), "", Vec::new());
     for name in species {
-        remarks.clear();
+        remarks = Vec::from_iter(sheet.remarks.iter().cloned().chain(axis.remark()));
         let unobserved = |why: String| {
             place().error(format!("species `{name}` has no observations, and a fit needs every species counted: {why}"))
         };
+        let value = if is_wide { None } else { column_of(sheet, name, species, options)? };
         let tracks;
-        (tracks, layout) = match (cell_column, column_of(&sheet, name, species, options)?) {
-            (Some(_), _) if axis.column.is_none() => {
-                return Err(place().error(format!("there is no time column; give --time-column; {}", sheet.listing())));
-            }
-            (Some(cell), Some(value)) => (read_long(&sheet, &axis, [cell, value], &mut remarks)?, "a row per reading"),
+        (tracks, layout) = match (&cell, value) {
+            (Some(cell), Some(value)) => (read_long(sheet, &axis, cell, value, &mut remarks)?, "a row per reading"),
             (None, Some(value)) => {
-                let own = read_wide(&sheet, &axis)?.into_iter().filter(|track| track.name == sheet.name(value));
-                (own.map(|track| Track::new("cell1".into(), track.frames)).collect(), "one cell")
+                let frames = read_columns(sheet, &axis, &[value])?.concat();
+                (vec![Track::new("cell1".into(), frames)], "one cell")
             }
-            (None, None) if species.len() == 1 => (read_wide(&sheet, &axis)?, "a column per cell"),
+            (None, None) if species.len() == 1 => {
+                let layout = if sheet.table.is_transposed() { "a row per cell" } else { "a column per cell" };
+                (read_wide(sheet, &axis, options, &mut remarks)?, layout)
+            }
             (_, None) => return Err(unobserved(sheet.listing())),
         };
-        // Reactions may halve a count, so a fall is no sign of a division.
-        all.push(undivided(tracks, options.divisions, false, place(), &mut remarks)?);
-        if all[all.len() - 1].iter().all(|(_, frames)| frames.is_empty()) {
+        if tracks.iter().all(|track| track.frames.is_empty()) {
             return Err(unobserved("its column has no readings in the window".into()));
         }
+        all.push(tracks);
     }
+    unpad(&mut all, &mut remarks);
+    let mut of_divisions = Vec::new();
+    let cut = |tracks| {
+        of_divisions.clear();
+        // Reactions may halve a count, so a fall is no sign of a division.
+        undivided(tracks, options.divisions, false, place(), &mut of_divisions)
+    };
+    let mut all: Vec<_> = all.into_iter().map(cut).collect::<Result<_>>()?;
+    remarks.append(&mut of_divisions);
 
     for (one, other) in (1..species.len()).flat_map(|other| [(0, other), (other, 0)]) {
         for ((cell, frames), (_, others)) in all[one].iter().zip(&all[other]) {
@@ -59,11 +73,7 @@ pub fn read_species(table: &Table, species: &[String], options: &TraceOptions) -
             }
         }
     }
-    let short = all[0].iter().filter(|(_, frames)| frames.len() < 2).count();
-    if (1..all[0].len()).contains(&short) {
-        all.iter_mut().for_each(|cells| cells.retain(|(_, frames)| frames.len() > 1));
-        remarks.push(format!("cells left out for having under two readings in the window: {short}"));
-    }
+    drop_short(&mut all, &mut remarks);
     let traces = all.into_iter().map(|cells| Traces::new(cells, axis.unit).map_err(|cause| place().error(cause)));
     Ok((traces.collect::<Result<_>>()?, [vec![layout.to_owned()], remarks].concat().join("; ")))
 }

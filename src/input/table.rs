@@ -1,14 +1,13 @@
 //! A file as a grid of text, with each row's line number kept for messages.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use super::number::{self, DecimalMark};
-use super::{Source, files, workbook};
+use super::{Source, files, text, workbook};
 use crate::error::{Error, Place, Result};
 
-/// Lines looked at to find the delimiter.
-const SAMPLED_LINES: usize = 200;
 /// Numbers looked at to find the decimal mark.
 const SAMPLED_MARKS: usize = 99;
 
@@ -24,6 +23,10 @@ pub struct Table {
     decimal_mark: Option<DecimalMark>,
     /// Empty columns to the left of a sheet's table, which only messages count.
     margin: usize,
+    /// A sheet's merged cells: for each column and first line, the last line and the text.
+    merged: BTreeMap<(usize, usize), (usize, String)>,
+    /// In a transposed table, the line of the file that each column came from.
+    column_lines: Vec<usize>,
 }
 
 impl Table {
@@ -84,17 +87,43 @@ impl Table {
         self.margin = columns;
     }
 
+    /// Notes that a merged cell with this `text` covers these `lines` of a column.
+    pub(super) fn merge(&mut self, column: usize, lines: RangeInclusive<usize>, text: &str) {
+        self.merged.insert((column, *lines.start()), (*lines.end(), text.to_owned()));
+    }
+
+    /// A table whose columns come from these `lines`. Each of its `rows` says which column of theirs it was.
+    pub(super) fn transposed(&self, lines: &[Line<'_>], rows: impl Iterator<Item = (usize, Vec<String>)>) -> Self {
+        let column_lines = lines.iter().map(|line| line.number).collect();
+        let mut table = Self { decimal_mark: self.decimal_mark, column_lines, ..Self::empty(self.source.clone()) };
+        rows.for_each(|(column, fields)| table.push_row(self.margin + column + 1, fields.iter().map(String::as_str)));
+        table
+    }
+
+    pub(super) fn is_transposed(&self) -> bool {
+        !self.column_lines.is_empty()
+    }
+
     fn empty(source: Source) -> Self {
-        Self { source, text: String::new(), bounds: vec![0], rows: Vec::new(), decimal_mark: None, margin: 0 }
+        Self {
+            source,
+            text: String::new(),
+            bounds: vec![0],
+            rows: Vec::new(),
+            decimal_mark: None,
+            margin: 0,
+            merged: BTreeMap::new(),
+            column_lines: Vec::new(),
+        }
     }
 
     fn of_text(source: Source, bytes: &[u8]) -> Result<Self> {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        if text.contains('\0') || text.len() >= u32::MAX as usize {
+        let Some(text) = text::decode(bytes).filter(|text| !text.contains('\0') && text.len() < u32::MAX as usize)
+        else {
             return Err(source.place().error("is not a text table; save it as xlsx, or as CSV in UTF-8"));
-        }
-        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text };
-        let delimiter = delimiter(&text);
+        };
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
+        let delimiter = text::delimiter(&text);
 
         let mut table = Self::empty(source);
         let mut reader = csv::ReaderBuilder::new()
@@ -159,45 +188,6 @@ impl Table {
     }
 }
 
-/// The first delimiter that most lines have. Commas come late because they may be decimal marks.
-fn delimiter(text: &str) -> u8 {
-    let lines = unquoted_lines(text);
-    let later_half = &lines[lines.len() / 2..];
-    let most =
-        |holds: &dyn Fn(&str) -> bool| 2 * later_half.iter().filter(|line| holds(line)).count() > later_half.len();
-    // One column of small numbers with decimal commas, such as 0,015.
-    if most(&|line| {
-        line.strip_prefix("0,0").is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit()))
-    }) {
-        return b';';
-    }
-    let is_in_most = |&delimiter: &u8| most(&|line| line.contains(char::from(delimiter)));
-    // An export that was stopped early ends in rows of one field, which say nothing.
-    let count = |&delimiter: &u8| lines.iter().map(|line| line.matches(char::from(delimiter)).count()).sum::<usize>();
-    (*b"\t;, ").into_iter().find(is_in_most).or_else(|| (*b"\t;,").into_iter().max_by_key(count)).unwrap_or(b',')
-}
-
-/// The first lines that aren't empty, less what is inside quoted fields, which may span lines.
-fn unquoted_lines(text: &str) -> Vec<String> {
-    let (mut lines, mut line, mut is_quoted) = (Vec::new(), String::new(), false);
-    for letter in text.chars().chain(['\n']) {
-        match letter {
-            '"' if is_quoted || line.is_empty() || line.ends_with(['\t', ';', ',', ' ', '"']) => {
-                is_quoted = !is_quoted;
-                line.push(letter);
-            }
-            _ if is_quoted => {}
-            '\n' if lines.len() == SAMPLED_LINES => break,
-            '\n' => {
-                lines.extend(Some(line.trim_matches(' ').to_owned()).filter(|line| !line.is_empty()));
-                line.clear();
-            }
-            _ => line.push(letter),
-        }
-    }
-    lines
-}
-
 /// A row of a [`Table`]. Its columns count from 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Line<'a> {
@@ -230,6 +220,14 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// A field that names something. A merged cell names all that it covers.
+    pub fn label(self, column: usize) -> &'a str {
+        match self.table.merged.range((column, 0)..=(column, self.number)).next_back() {
+            Some((_, (last_line, text))) if self.number <= *last_line => text,
+            _ => self.field(column),
+        }
+    }
+
     /// All fields.
     pub fn fields(self) -> impl Iterator<Item = &'a str> + Clone {
         (0..self.width()).map(move |column| self.field(column))
@@ -244,6 +242,11 @@ impl<'a> Line<'a> {
         self.number_in(text).map(Some).map_err(|cause| self.place(column).error(cause))
     }
 
+    /// The number in a field, if that is what it holds.
+    pub(super) fn value(self, column: usize) -> Option<f64> {
+        self.number_in(self.field(column)).ok()
+    }
+
     /// The number in `text`, which is from this row, or why there is none.
     pub(super) fn number_in(self, text: &str) -> std::result::Result<f64, String> {
         number::parse(text, self.table.decimal_mark)
@@ -256,6 +259,10 @@ impl<'a> Line<'a> {
 
     /// A field as a place to report a fault at.
     pub fn place(self, column: usize) -> Place {
-        self.table.source.place().line(self.number).column(self.table.margin + column + 1)
+        let file = self.table.source.place();
+        match self.table.column_lines.get(column) {
+            Some(&line) => file.line(line).column(self.number),
+            None => file.line(self.number).column(self.table.margin + column + 1),
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Works out which column of a trace table is time, and what its numbers mean.
 
-use super::header::keyword;
-use super::sheet::Sheet;
+use super::header::{keyword, words};
+use super::measurements::is_from_imagej;
+use super::sheet::{Sheet, names_row_numbers};
 use super::{Line, TraceOptions};
 use crate::error::{Error, Result};
 
@@ -29,6 +30,14 @@ impl TimeUnit {
             Self::Seconds => "s",
             Self::Minutes => "min",
             Self::Hours => "h",
+        }
+    }
+
+    fn seconds(self) -> f64 {
+        match self {
+            Self::Seconds => 1.0,
+            Self::Minutes => 60.0,
+            Self::Hours => 3600.0,
         }
     }
 
@@ -84,7 +93,10 @@ pub(super) fn is_unit_of_times(name: &str, entry: &str) -> bool {
 pub(super) struct TimeAxis {
     pub column: Option<usize>,
     pub unit: Option<TimeUnit>,
-    scale: f64,
+    /// The column's own unit, where its times are converted.
+    converted_from: Option<&'static str>,
+    /// What times are multiplied and then divided by, so that 120 s is 2 min exactly.
+    scale: [f64; 2],
     induction: f64,
     until: f64,
 }
@@ -96,46 +108,59 @@ impl TimeAxis {
             Some(wanted) => Some(table.column(wanted, "--time-column")?),
             None => match named_column(table)? {
                 Some(column) => Some(column),
+                // ImageJ numbers its rows from 1, whenever the film began.
+                None if options.induction_time.is_none() && is_from_imagej(table) => None,
                 None => first_column_is_time(table)?.then_some(0),
             },
         };
-        let meaning = column.and_then(|column| Meaning::of_column(table, column));
+        let meaning = column.and_then(|column| {
+            let is_frames = || holds_frame_numbers(table, column, options).then_some(Meaning::FrameNumbers);
+            Meaning::of_column(table, column).or_else(is_frames)
+        });
         let fault = |cause: String| Err(table.table.source().place().error(cause));
-        let mut unit = options.time_unit;
-        if let (Some(column), Some(Meaning::Times(named_unit))) = (column, meaning) {
-            let name = table.name(column);
-            if options.dt.is_some() {
-                return fault(format!("--dt is for frame numbers, but column {name:?} holds times"));
-            } else if let Some((given, _)) = unit.zip(named_unit).filter(|(given, named)| given != named) {
-                return fault(format!("--time-unit is {}, but column {name:?} names another unit", given.symbol()));
+        let own_unit = match (column, meaning) {
+            (Some(column), Some(Meaning::Times(_))) if options.dt.is_some() => {
+                return fault(format!("--dt is for frame numbers, but column {:?} holds times", table.name(column)));
             }
-            unit = unit.or(named_unit);
-        }
-        if let (Some(column), Some(Meaning::FrameNumbers), None) = (column, meaning, options.induction_time)
-            && table
-                .body()
-                .all(|line| line.optional_number(column).is_ok_and(|frame| frame.is_some_and(|frame| frame > 0.0)))
-        {
-            return fault(
-                "the frames don't count from 0, so the time of induction is unclear; give --induction-time, \
-                          where frame n is at n times --dt"
-                    .into(),
-            );
-        }
+            (_, Some(Meaning::Times(unit))) => unit,
+            (Some(column), Some(Meaning::FrameNumbers))
+                if options.induction_time.is_none()
+                    && table.body().all(|line| line.value(column).is_some_and(|frame| frame > 0.0)) =>
+            {
+                return fault(
+                    "the frames don't count from 0, so the time of induction is unclear; give --induction-time, \
+                     where frame n is at n times --dt"
+                        .into(),
+                );
+            }
+            _ => None,
+        };
+        let unit = options.time_unit.or(own_unit);
+        let in_name = column.filter(|_| options.dt.is_none()).and_then(|column| last_word_as_unit(table.name(column)));
+        let conversion = (own_unit.map(|own| (own.symbol(), own.seconds())).or(in_name))
+            .zip(unit.map(TimeUnit::seconds))
+            .filter(|((_, from), to)| from != to);
 
-        let (scale, induction) = (options.dt.unwrap_or(1.0), options.induction_time.unwrap_or(0.0));
+        let (step, induction) = (options.dt.unwrap_or(1.0), options.induction_time.unwrap_or(0.0));
         let until = options.until.unwrap_or(f64::INFINITY);
-        if !(scale > 0.0 && scale.is_finite()) {
-            return Err(Error::Usage(format!("--dt must be above zero, not {scale}")));
+        if !(step > 0.0 && step.is_finite()) {
+            return Err(Error::Usage(format!("--dt must be above zero, not {step}")));
         } else if !(induction.is_finite() && until > induction) {
             return Err(Error::Usage(format!("--until must be after the time of induction, {induction}")));
         }
-        Ok(Self { column, unit, scale, induction, until })
+        let scale = conversion.map_or([step, 1.0], |((_, from), to)| [from, to]);
+        Ok(Self { column, unit, converted_from: conversion.map(|((symbol, _), _)| symbol), scale, induction, until })
     }
 
     /// The time on the table's own clock, of the body's row with this number.
     pub fn clock_time(&self, row: usize, line: Line<'_>) -> Result<f64> {
-        self.column.map_or(Ok(row as f64), |column| line.required_number(column, "time")).map(|time| time * self.scale)
+        let time = self.column.map_or(Ok(row as f64), |column| line.required_number(column, "time"))?;
+        Ok(time * self.scale[0] / self.scale[1])
+    }
+
+    /// What was done to the times, if anything.
+    pub fn remark(&self) -> Option<String> {
+        Some(format!("times converted from {} to {}", self.converted_from?, self.unit?.symbol()))
     }
 
     /// The time since induction, if `clock_time` is in the window.
@@ -151,6 +176,24 @@ impl TimeAxis {
 /// Whether a column's name marks it as times or frame numbers.
 pub(super) fn names_time(name: &str) -> bool {
     Meaning::of(name).is_some()
+}
+
+/// The unit that ends a name such as `Elapsed (ms)`, and the seconds in it.
+fn last_word_as_unit(name: &str) -> Option<(&'static str, f64)> {
+    match words(name).get(1..)?.last()?.as_str() {
+        "ms" | "msec" | "milliseconds" => Some(("ms", 1e-3)),
+        "d" | "day" | "days" => Some(("days", 86_400.0)),
+        word => TimeUnit::named(word).map(|unit| (unit.symbol(), unit.seconds())),
+    }
+}
+
+/// Whether a column whose name says nothing numbers the frames: `--dt` says so, or R wrote it as row names.
+fn holds_frame_numbers(table: &Sheet<'_>, column: usize, options: &TraceOptions) -> bool {
+    let starts_at_one = || table.body().filter_map(|line| line.value(column)).reduce(f64::min) == Some(1.0);
+    match options.dt {
+        Some(_) => table.counts_rows(column) || starts_at_one(),
+        None => options.time_column.is_none() && table.header.is_some() && table.counts_rows(column) && starts_at_one(),
+    }
 }
 
 /// The column named as times, or failing that, as frame numbers.
@@ -175,7 +218,7 @@ fn first_column_is_time(table: &Sheet<'_>) -> Result<bool> {
         return Ok(false);
     }
     let stem = |column| table.name(column).trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let is_unnamed = table.name(0).is_empty();
+    let is_unnamed = table.name(0).is_empty() || names_row_numbers(table.name(0));
     let is_named_like_a_cell = !is_unnamed && stem(0) == stem(1);
     let steps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let is_even = steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() <= 1e-3 * steps[0]);

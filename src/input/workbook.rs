@@ -3,13 +3,15 @@
 use std::error::Error;
 use std::io::{Cursor, Read};
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::{Source, Table};
 use crate::error::Result;
 
 /// The most that a workbook may unpack to, and the most that its cells may take as text.
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
+/// What each column of a merged cell takes beside its text.
+const MERGED_COLUMN_BYTES: usize = 64;
 /// A smaller date is a time elapsed, which spreadsheets store as days since 1900.
 const LONGEST_DURATION_DAYS: f64 = 366.0;
 
@@ -66,6 +68,7 @@ fn fill(
     sheet: &str,
     room: &mut u64,
 ) -> std::result::Result<(), Box<dyn Error>> {
+    let merged = workbook.merge_cells_by_sheet_name(sheet)?;
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let mut rows: Vec<(u32, Vec<(usize, String)>)> = Vec::new();
     let mut width = 0;
@@ -90,6 +93,16 @@ fn fill(
         table.push_row(*row as usize + 1, padded[margin..].iter().copied());
     }
     table.set_margin(margin);
+
+    for Dimensions { start: (top, left), end: (bottom, right) } in merged {
+        let fields = rows.binary_search_by_key(&top, |(row, _)| *row).map_or(&[][..], |at| &rows[at].1);
+        let Ok(corner) = fields.binary_search_by_key(&(left as usize), |(column, _)| *column) else { continue };
+        let text = fields[corner].1.trim();
+        for column in left as usize..width.min(right as usize + 1) {
+            *room = room.checked_sub((text.len() + MERGED_COLUMN_BYTES) as u64).ok_or_else(too_large)?;
+            table.merge(column - margin, top as usize + 1..=bottom as usize + 1, text);
+        }
+    }
     Ok(())
 }
 

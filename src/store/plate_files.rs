@@ -17,7 +17,9 @@ use crate::plate::{Exclusion, GroupFit, PlateFit, Refit, Simulated, Variables};
 pub fn print_readings(channels: &[Channel]) -> Result<()> {
     let is_broken_pipe =
         |cause: &csv::Error| matches!(cause.kind(), csv::ErrorKind::Io(cause) if cause.kind() == ErrorKind::BrokenPipe);
-    match CsvFile::write_to(Box::new(std::io::stdout()), READING_COLUMNS, |file| reading_rows(file, channels)) {
+    let plate = channels.iter().any(|channel| channel.plate.is_some()).then_some("plate");
+    let columns = READING_COLUMNS.into_iter().chain(plate);
+    match CsvFile::write_to(Box::new(std::io::stdout()), columns, |file| reading_rows(file, channels)) {
         Err(cause) if !is_broken_pipe(&cause) => Err(Error::writing(Path::new("standard output"))(cause)),
         _ => Ok(()),
     }
@@ -35,6 +37,7 @@ fn reading_rows(file: &mut CsvFile, channels: &[Channel]) -> csv::Result<()> {
                 Ok(value) => file.numbers([value])?,
                 Err(marker) => file.text(marker)?,
             }
+            channel.plate.iter().try_for_each(|plate| file.text(plate))?;
             file.end_row()?;
         }
     }

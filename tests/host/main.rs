@@ -14,10 +14,13 @@ mod network;
 mod plate;
 mod plate_likelihoods;
 mod plate_readers;
+mod plate_runs;
 mod properties;
 mod resuming;
 mod simulator;
+mod summaries;
 #[path = "../support/mod.rs"]
 mod support;
+mod trace_layouts;
 mod trace_tables;
 mod workbooks;

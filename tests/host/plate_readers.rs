@@ -1,13 +1,14 @@
 //! Plate readers' exports and plate maps.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use lagwalk::input::{PlateMap, Well, read_readings};
 use serde_json::Value;
 
 use crate::command_line::Scratch;
 use crate::support::{fixture, shared_data};
-use crate::workbooks::write_workbook;
+use crate::workbooks::{write_merged, write_workbook};
 
 /// What every file in `tests/data/exports` holds.
 const CONVERTED: &str = "well,channel,time_s,value
@@ -15,13 +16,13 @@ A1,OD,0,0.101\nA1,OD,600,0.125\nA1,OD,1200,0.163\nB2,OD,0,0.098\nB2,OD,600,0.119
 A1,GFP,0,950\nA1,GFP,600,1480\nA1,GFP,1200,2210\nB2,GFP,0,940\nB2,GFP,600,3050\nB2,GFP,1200,OVER
 ";
 
-fn convert(text: &str, status: i32) -> String {
+pub fn convert(text: &str, status: i32) -> String {
     let scratch = Scratch::new();
     scratch.write("export.csv", text);
     scratch.run("convert export.csv", status)
 }
 
-fn export(name: &str) -> String {
+pub fn export(name: &str) -> String {
     std::fs::read_to_string(fixture("exports").join(name)).unwrap()
 }
 
@@ -66,7 +67,9 @@ fn plates_on_several_sheets_stay_apart() {
         &scratch.path().join("book.xlsx"),
         &[("one", "OD\nTime,A1\n0.5d,1"), ("two", "OD\nTime,A1\n0.5d,2")],
     );
-    assert!(scratch.run("convert book.xlsx", 0).ends_with("A1,one/OD,43200,1\nA1,two/OD,43200,2\n"));
+    assert!(scratch.run("convert book.xlsx", 0).ends_with("value,plate\nA1,OD,43200,1,one\nA1,OD,43200,2,two\n"));
+    let readings = read_readings(&scratch.path().join("book.xlsx")).unwrap();
+    assert_eq!(readings.channel("two/OD").unwrap(), &readings.channels[1]);
     assert!(scratch.run("convert book.xlsx#two", 0).ends_with("value\nA1,OD,43200,2\n"));
 }
 
@@ -98,7 +101,11 @@ fn a_bad_export_names_the_place_and_the_cause() {
 fn read_map(text: &str) -> Result<Vec<String>, String> {
     let scratch = Scratch::new();
     scratch.write("map.csv", text);
-    let map = PlateMap::read(&scratch.path().join("map.csv")).map_err(|error| error.to_string())?;
+    wells_on(&scratch.path().join("map.csv"))
+}
+
+fn wells_on(path: &Path) -> Result<Vec<String>, String> {
+    let map = PlateMap::read(path).map_err(|error| error.to_string())?;
     let (strain, dose) = (map.column("strain").unwrap(), map.column("dose").unwrap());
     let entry = |well, column| map.entry(well, column).unwrap();
     Ok(map
@@ -114,10 +121,25 @@ fn a_map_is_the_same_as_a_table_and_as_grids() {
         "My plate\nStrain;Dose;Well\nmut;0,5;b02\nwt;1;A01\nwt;2;A02\nwt;2,0;A2",
         "row,column,strain,dose\nA,1,wt,1 nM\nA,2,wt,2nM\nB,2,mut,0.5 nM",
         "strain,1,2\nA,wt,wt\nB,,mut\n,,\ndose,1,2\nA,1,2\nB,,0.5",
+        "strain,1.0,2.0\nA,wt,wt\nB,,mut\ndose,1.0,2.0\nA,1,2\nB,,0.5\nTotal,1,2.5",
         "strain,,\n,1,2\nA,wt,wt\nB,,mut\ndose,,\n<>,01,02\nA,1,2\nB,,0.5",
     ];
     for text in maps {
         assert_eq!(read_map(text).unwrap(), ["A1 wt 1", "A2 wt 2", "B2 mut 0.5"], "{text}");
+    }
+}
+
+#[test]
+fn a_merged_cell_in_a_map_holds_for_every_well_that_it_covers() {
+    let scratch = Scratch::new();
+    let path = scratch.path().join("map.xlsx");
+    for (text, merged) in [
+        ("Run 7\nwell,strain,dose\nA1,wt,1\nA2,,2\nB1,,1\nB2,,2", "A1:C1 B3:B6"),
+        ("Run 7\nrow,column,strain,dose\nA,1,wt,1\n,2,,2\nB,1,,1\n,2,,2", "A3:A4 A5:A6 C3:C6"),
+        (",strain\n,,1,2\n,A,wt\n,B\n\n,dose,1,2\n,A,1,2\n,B", "B1:D1 C3:D4 C7:C8 D7:D8"),
+    ] {
+        write_merged(&path, text, merged);
+        assert_eq!(wells_on(&path).unwrap(), ["A1 wt 1", "A2 wt 2", "B1 wt 1", "B2 wt 2"], "{text}");
     }
 }
 
@@ -149,7 +171,8 @@ fn real_exports_give_their_known_values() {
         for (channel, known) in readings.channels.iter().zip(known) {
             let name = known["channel"].as_str().unwrap().trim().trim_end_matches(" (Mean row)");
             assert!(
-                [name.to_owned(), format!("{}/{name}", known["sheet"].as_str().unwrap())].contains(&channel.name),
+                [name.to_owned(), format!("{}/{name}", known["sheet"].as_str().unwrap())]
+                    .contains(&channel.full_name()),
                 "{}",
                 channel.name
             );

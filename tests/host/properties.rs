@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use lagwalk::error::Result;
 use lagwalk::formula::Document;
-use lagwalk::input::{Files, InMemory, PlateMap, Table, Traces, read_death_rates, read_readings, read_traces};
+use lagwalk::input::{
+    Files, InMemory, PlateMap, Table, Traces, read_death_rates, read_readings, read_species, read_traces,
+};
 use lagwalk::sample::Model;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -61,23 +63,31 @@ fn damaged(samples: &[Vec<u8>], words: &str, count: usize) -> Vec<Vec<u8>> {
 }
 
 const TABLE_WORDS: &str = ",|;|\t| |\n|\r|\"|#|.|:|-|0|1e308|-1e308|1e-320|NA|inf|é|\u{feff}|time|cell|parent|frame|well|A1|Z99|\
-                           99999999999999999999|23:59:59|OVRFLW|~End|Time [s]";
+                           99999999999999999999|23:59:59|OVRFLW|~End|Time [s]|Total|plate";
 
 fn read_any_table(path: &Path) -> bool {
     let of_cells = |table: Table| {
-        read_traces(&table, &Default::default()).is_ok() | read_death_rates(&table, &["a".into(), "b".into()]).is_ok()
+        read_species(&table, &["gfp".into()], &Default::default()).is_ok()
+            | read_traces(&table, &Default::default()).is_ok()
+            | read_death_rates(&table, &["a".into(), "b".into()]).is_ok()
     };
     Table::read(path).is_ok_and(of_cells) | read_readings(path).is_ok() | PlateMap::read(path).is_ok()
 }
 
 #[test]
 fn damaged_tables_are_read_or_refused() {
-    let exports = std::fs::read_dir(fixture("exports")).unwrap().map(|entry| entry.unwrap().path());
+    let files = ["exports", "plates"].into_iter().flat_map(|folder| std::fs::read_dir(fixture(folder)).unwrap());
+    let exports = files.map(|entry| entry.unwrap().path());
     let mut paths = Vec::from_iter(exports.chain([fixture("counts.csv"), fixture("death_rates.csv")]));
     paths.sort();
     let typed = [
         "time,a,b\n0,0,0\n1.5,2,0\n3,1200,4\n",
         "cell,parent,time,value\na,,0,0\na,,1,8\nb,a,2,4\nb,a,3,5\nc,,0,0\nc,,1,6\n",
+        "position,track,time,x,y,gfp\n1,1,0,5,5,1\n1,1,1,5,6,4\n2,1,0,8,8,2\n2,1,1,8,7,6\n",
+        " ,Area1,Mean1,Area2,Mean2\n1,9,100.5,8,101\n2,9,120.5,8,130\n3,9,0,8,160\nMean,9,73.7,8,130.3\n",
+        "cell,0,2,4,Mean\na,0,1,8,3\nb,0,2,7,3\n",
+        "11,14,23\n0,0,0\n0,1,0\n3,4,2\n",
+        "Start Time,1/2/2026 9:00\nTime,A1\n0s,1\n9s,2\nStart Time,1/2/2026 9:10\nTime,A1\n1s,3\n8s,4\n",
         "strain,1,2\nA,wt,wt\nB,,mut\n,,\ndose,1,2\nA,1,2\nB,,0.5",
         "row,column,strain,dose\nA,1,wt,1 nM\nA,2,wt,2nM\nB,2,mut,0.5 nM",
     ];
@@ -91,8 +101,9 @@ fn damaged_workbooks_are_read_or_refused() {
     let row =
         |at: usize| format!(r#"<row r="{at}"><c r="A{at}" s="0"><v>0.{at}</v></c><c r="B{at}"><v>{at}</v></c></row>"#);
     let sheet = format!(
-        r#"<row r="1"><c r="A1" t="inlineStr"><is><t>time</t></is></c><c r="B1"><v>1</v></c></row>{}"#,
-        String::from_iter((2..5).map(row))
+        r#"<sheetData><row r="1"><c r="A1" t="inlineStr"><is><t>time</t></is></c><c r="B1"><v>1</v></c></row>{}{}"#,
+        String::from_iter((2..5).map(row)),
+        r#"</sheetData><mergeCells><mergeCell ref="A2:B3"/></mergeCells>"#
     );
     let words = r#"0|1|9|99999999999|-|1e308|ZZZZZZZ|XFD|A|"|<|>| t="s"| t="b"| t="d"| t="e"|<c/>|<row/>|&amp;"#;
     let folder = tempfile::tempdir().unwrap();

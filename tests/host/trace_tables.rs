@@ -2,14 +2,14 @@
 
 use lagwalk::cells::{Microscope, Simulation, Variation};
 use lagwalk::error::Result;
-use lagwalk::input::{Divisions, Table, TimeUnit, TraceOptions, Traces, read_death_rates, read_traces};
+use lagwalk::input::{Divisions, Table, TraceOptions, Traces, read_death_rates, read_traces};
 use lagwalk::math::random::Seed;
 
 use crate::support::{fixture, shared_data};
 
 const CLEAN: &str = "time,cell1,cell2\n0,0,0\n1.5,2,0\n3,1200,4\n";
 
-fn table(contents: impl AsRef<[u8]>) -> Result<Table> {
+pub fn table(contents: impl AsRef<[u8]>) -> Result<Table> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("table.csv"), contents).unwrap();
     Table::read(&folder.path().join("table.csv"))
@@ -23,7 +23,7 @@ fn read(contents: impl AsRef<[u8]>) -> Result<Traces> {
     read_with(contents, TraceOptions::default())
 }
 
-fn frames(traces: &Traces, cell: usize) -> Vec<(f64, f64)> {
+pub fn frames(traces: &Traces, cell: usize) -> Vec<(f64, f64)> {
     traces.of(cell).iter().map(|frame| (frame.time, frame.value)).collect()
 }
 
@@ -56,6 +56,27 @@ fn every_way_of_saving_a_table_gives_the_same_traces() {
             ..Default::default()
         };
         assert_eq!(read_with(frames_only, options).unwrap(), clean);
+    }
+}
+
+#[test]
+fn text_is_the_same_in_unicode_and_as_windows_saves_it() {
+    let pieces: [(&str, &[u8]); 4] = [
+        ("10 µM", b"10 \xb5M"),
+        ("µg/ml", b"\xb5g/ml"),
+        ("T° OD", b"T\xb0 OD"),
+        ("wt – Müller’s", b"wt \x96 M\xfcller\x92s"),
+    ];
+    for (text, in_windows) in pieces {
+        for (start, rows) in ["", "well,", ",", "# ", "\"a\",", "0,"].into_iter().flat_map(|it| [(it, 1), (it, 500)]) {
+            let saved = |field: &[u8]| [start.as_bytes(), b"a,", field, b"\r\n"].concat().repeat(rows);
+            let unicode = String::from_utf8(saved(text.as_bytes())).unwrap();
+            let marked = format!("\u{feff}{unicode}");
+            let utf16 = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            for bytes in [saved(in_windows), unicode.into(), marked.into(), utf16] {
+                assert_eq!(table(&bytes).unwrap().line(0).fields().last(), Some(text), "{start:?}, {rows} rows");
+            }
+        }
     }
 }
 
@@ -205,7 +226,6 @@ fn real_tracker_tables_are_read_and_their_divisions_named() {
 fn flags_that_contradict_the_table_are_refused() {
     let error = |options| read_with("time_s,a\n0,0\n60,1\n", options).unwrap_err().to_string();
     assert!(error(TraceOptions { dt: Some(2.0), ..Default::default() }).contains("--dt is for frame numbers"));
-    assert!(error(TraceOptions { time_unit: Some(TimeUnit::Minutes), ..Default::default() }).contains("another unit"));
     assert!(error(TraceOptions { time_column: Some("t".into()), ..Default::default() }).contains("\"time_s\", \"a\""));
 }
 

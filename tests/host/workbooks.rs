@@ -11,6 +11,16 @@ const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/r
 
 /// Writes a workbook of named sheets, each given as CSV with no quotes. A field such as `0.5d` is a time in days.
 pub fn write_workbook(path: &Path, sheets: &[(&str, &str)]) {
+    write_archive(path, &Vec::from_iter(sheets.iter().map(|(name, text)| (*name, sheet_data(text)))));
+}
+
+/// Writes one sheet with `merged` cells, such as `A1:C1 B3:B6`.
+pub fn write_merged(path: &Path, text: &str, merged: &str) {
+    let merged = String::from_iter(merged.split(' ').map(|range| format!(r#"<mergeCell ref="{range}"/>"#)));
+    write_archive(path, &[("Data", format!("{}<mergeCells>{merged}</mergeCells>", sheet_data(text)))]);
+}
+
+fn sheet_data(text: &str) -> String {
     let cell = |row: usize, (column, field): (usize, &str)| {
         let name = format!("{}{row}", char::from(b'A' + column as u8));
         match field.strip_suffix('d').filter(|days| days.parse::<f64>().is_ok()) {
@@ -19,13 +29,12 @@ pub fn write_workbook(path: &Path, sheets: &[(&str, &str)]) {
             None => format!(r#"<c r="{name}" t="inlineStr"><is><t>{field}</t></is></c>"#),
         }
     };
-    let rows = |text: &str| -> String {
-        let cells = |row, line: &str| line.split(',').enumerate().map(|field| cell(row, field)).collect::<String>();
-        (1..).zip(text.lines()).map(|(row, line)| format!(r#"<row r="{row}">{}</row>"#, cells(row, line))).collect()
-    };
-    write_archive(path, &sheets.iter().map(|(name, text)| (*name, rows(text))).collect::<Vec<_>>());
+    let cells = |row, line: &str| line.split(',').enumerate().map(|field| cell(row, field)).collect::<String>();
+    let rows = (1..).zip(text.lines()).map(|(row, line)| format!(r#"<row r="{row}">{}</row>"#, cells(row, line)));
+    format!("<sheetData>{}</sheetData>", String::from_iter(rows))
 }
 
+/// Writes a workbook of named sheets, each given as the XML inside its `worksheet`.
 pub fn write_archive(path: &Path, sheets: &[(&str, String)]) {
     let mut archive = zip::ZipWriter::new(std::fs::File::create(path).unwrap());
     let mut add = |name: &str, text: String| {
@@ -33,10 +42,10 @@ pub fn write_archive(path: &Path, sheets: &[(&str, String)]) {
         archive.write_all(text.as_bytes()).unwrap();
     };
     let (mut list, mut links) = (String::new(), String::new());
-    for (id, (name, rows)) in sheets.iter().enumerate() {
+    for (id, (name, contents)) in sheets.iter().enumerate() {
         list += &format!(r#"<sheet name="{name}" sheetId="{id}" r:id="r{id}"/>"#);
         links += &format!(r#"<Relationship Id="r{id}" Type="{RELATIONS}/worksheet" Target="worksheets/{id}.xml"/>"#);
-        add(&format!("xl/worksheets/{id}.xml"), format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"));
+        add(&format!("xl/worksheets/{id}.xml"), format!("<worksheet>{contents}</worksheet>"));
     }
     let root = format!(r#"<Relationship Id="r" Type="{RELATIONS}/officeDocument" Target="xl/workbook.xml"/>"#);
     add("_rels/.rels", format!("<Relationships>{root}</Relationships>"));
@@ -80,7 +89,7 @@ fn a_damaged_or_overgrown_workbook_is_refused() {
     let path = folder.path().join("book.xlsx");
     let far_cells = (1..5000).map(|row| format!(r#"<row r="{row}"><c r="XFD{row}"><v>1</v></c></row>"#)).collect();
     for rows in [" ".repeat(257 << 20), far_cells] {
-        write_archive(&path, &[("big", rows)]);
+        write_archive(&path, &[("big", format!("<sheetData>{rows}</sheetData>"))]);
         assert!(Table::read(&path).unwrap_err().to_string().contains("limit of 256 MiB"));
     }
     std::fs::write(&path, &std::fs::read(&path).unwrap()[..100]).unwrap();

@@ -36,6 +36,13 @@ impl TimeLabel {
         Self { unit: self.unit.or(other.unit), short_clock_unit: self.short_clock_unit.or(other.short_clock_unit) }
     }
 
+    /// This label, given its `times`. If `1:00:00` comes after `59:00`, the shorter ones are minutes and seconds.
+    pub fn settled_by<'a>(self, mut times: impl Iterator<Item = &'a str>) -> Self {
+        let first_long = times.find(|time| time.matches(':').count() == 2);
+        let is_first_hour = first_long.is_some_and(|time| time.trim_start_matches('0').starts_with("1:"));
+        if is_first_hour { self.or(Self::MINUTES_AND_SECONDS) } else { self }
+    }
+
     /// The seconds in a field, if it is a time.
     pub fn read(self, line: Line<'_>, column: usize) -> Option<f64> {
         let text = line.field(column);
@@ -56,6 +63,9 @@ impl TimeLabel {
                 _ if text.is_empty() => "the time is missing".into(),
                 Ok(_) => format!("the time {text} has no unit; name the column time_s, time_min or time_h"),
                 Err(cause) if self.unit.is_some() => cause,
+                Err(_) if Self::MINUTES_AND_SECONDS.read(line, column).is_some() => {
+                    format!("{text} may be hours or minutes; name the times \"Time (hh:mm)\" or \"Time (mm:ss)\"")
+                }
                 Err(_) => format!("{text:?} is not a time, such as 1:30:00, 5400s or 1 h 30 min"),
             })
         })
@@ -66,6 +76,8 @@ impl TimeLabel {
         let (first, rest) = text.split_once(':')?;
         let parts = first.split('.').chain(rest.split(':')).map(|part| part.replace(',', ".").parse::<f64>().ok());
         match parts.collect::<Option<Vec<f64>>>()?[..] {
+            // Only seconds come to the thousandth.
+            [minutes, seconds] if rest.len() == "00.000".len() => Some(60.0 * minutes + seconds),
             [larger, smaller] => Some((60.0 * larger + smaller) * self.short_clock_unit?),
             [hours, minutes, seconds] => Some(3600.0 * hours + 60.0 * minutes + seconds),
             [days, hours, minutes, seconds] => Some(DAY * days + 3600.0 * hours + 60.0 * minutes + seconds),

@@ -2,7 +2,11 @@
 
 mod collector;
 mod elapsed;
+mod plates;
+mod restarts;
+mod segments;
 mod softmax;
+mod start_time;
 mod tidy;
 mod titles;
 mod wells_across;
@@ -11,11 +15,13 @@ mod wells_down;
 use std::path::Path;
 
 use self::collector::Collector;
-use super::{Channel, Line, Readings, Source, Table, listed};
+use self::segments::{Joined, Segment};
+use self::start_time::StartTime;
+use super::{Line, Readings, Source, Table, listed};
 use crate::error::Result;
 
 /// Reads whatever it recognizes among a table's rows, which may be nothing.
-type Reader = fn(&[Line<'_>], &mut Collector) -> Result<()>;
+type Reader = for<'a> fn(&[Line<'a>], &mut Collector<'a>) -> Result<()>;
 
 const LAYOUTS: [(&str, Reader); 4] = [
     ("a tidy table", tidy::read),
@@ -27,18 +33,21 @@ const LAYOUTS: [(&str, Reader); 4] = [
 /// Reads every time course in a file, from all sheets if it is a workbook.
 pub fn read_readings(path: &Path) -> Result<Readings> {
     let sheets = Table::read_sheets(path)?;
-    let mut plates = Vec::new();
-    let mut first_layout = None;
+    let (mut segments, mut first_layout, mut joined) = (Vec::new(), None, Joined::Not);
     for sheet in &sheets {
-        if let Some((layout, channels)) = read_sheet(sheet)? {
+        let lines = Vec::from_iter(sheet.lines());
+        if let Some((layout, collector)) = collect(&lines)? {
             first_layout.get_or_insert(layout);
-            plates.push((sheet.source().sheet.clone().unwrap_or_default(), channels));
+            let channels = restarts::in_order(collector, &lines, &mut joined)?;
+            let name = sheet.source().sheet.clone().unwrap_or_default();
+            segments.push((name, Segment { start: StartTime::first(&lines), channels }));
         }
     }
+    segments::join_sheets(&mut segments, &mut joined);
     let source = sheets[0].source();
     let source = Source { sheet: source.sheet.clone().filter(|_| sheets.len() == 1), ..source.clone() };
     match first_layout {
-        Some(layout) => Ok(Readings { source, layout, channels: join(plates) }),
+        Some(layout) => Ok(Readings { source, layout, remark: joined.remark(), channels: plates::of_sheets(segments) }),
         None => Err(source.place().error(format!(
             "holds no time courses in a known layout. Its first rows start with {}. Known are the kinetic exports of \
              BioTek Gen5, Tecan, BMG and SoftMax Pro as CSV, text or xlsx, and tables with the columns well, time_s \
@@ -48,28 +57,23 @@ pub fn read_readings(path: &Path) -> Result<Readings> {
     }
 }
 
-pub(super) fn read_sheet(sheet: &Table) -> Result<Option<(&'static str, Vec<Channel>)>> {
-    let lines: Vec<Line<'_>> = sheet.lines().collect();
+/// Whether a sheet holds readings, sound or not.
+pub(super) fn has_readings(sheet: &Table) -> bool {
+    !matches!(collect(&Vec::from_iter(sheet.lines())), Ok(None))
+}
+
+/// The readings among a sheet's `lines` and their layout, if there are any.
+fn collect<'a>(lines: &[Line<'a>]) -> Result<Option<(&'static str, Collector<'a>)>> {
+    let sections = plates::sections(lines);
     for (layout, read) in LAYOUTS {
         let mut collector = Collector::default();
-        read(&lines, &mut collector)?;
-        let channels = collector.finish();
-        if !channels.is_empty() {
-            return Ok(Some((layout, channels)));
+        for &(plate, lines) in &sections {
+            collector.plate = plate;
+            read(lines, &mut collector)?;
+        }
+        if !collector.channels.is_empty() {
+            return Ok(Some((layout, collector)));
         }
     }
     Ok(None)
-}
-
-/// The channels of several named plates. If two share a name, each takes its plate's name in front.
-fn join(plates: Vec<(String, Vec<Channel>)>) -> Vec<Channel> {
-    let mut names = std::collections::HashSet::new();
-    let are_distinct = plates.iter().flat_map(|(_, channels)| channels).all(|channel| names.insert(&channel.name));
-    let renamed = |plate: &str, channel: Channel| Channel { name: format!("{plate}/{}", channel.name), ..channel };
-    let mut joined = Vec::new();
-    for (plate, channels) in plates {
-        joined
-            .extend(channels.into_iter().map(|channel| if are_distinct { channel } else { renamed(&plate, channel) }));
-    }
-    joined
 }

@@ -3,16 +3,18 @@
 use super::Collector;
 use super::collector::marker;
 use super::elapsed::TimeLabel;
+use super::plates::PLATE_HEADINGS;
 use super::titles;
 use crate::error::Result;
 use crate::input::header::keyword;
 use crate::input::number::is_number;
+use crate::input::summaries::is_summary;
 use crate::input::{Line, Well};
 
 /// BMG puts rows of sample names and groups between the wells and the values.
 const MAX_HEADER_ROWS: usize = 4;
 
-pub(super) fn read(lines: &[Line<'_>], collector: &mut Collector) -> Result<()> {
+pub(super) fn read<'a>(lines: &[Line<'a>], collector: &mut Collector<'a>) -> Result<()> {
     let mut start = 0;
     while start < lines.len() {
         let Some(mut block) = Block::at(&lines[start..], TimeLabel::default())? else {
@@ -72,7 +74,12 @@ impl<'a, 'b> Block<'a, 'b> {
         // A run that was stopped early leaves rows with a time and nothing else.
         let belongs = |line: &&Line<'_>| has_values(line) || label.read(**line, time_column).is_some();
         block.body = &rest[..rest.iter().take_while(belongs).count()];
+        let sums_up = |line: &&Line<'_>| line.fields().take(first_well).any(is_summary);
+        if !sums_up(&&rest[0]) {
+            block.body = &block.body[..block.body.len() - block.body.iter().rev().take_while(sums_up).count()];
+        }
         block.has_time_label = labelled.is_some();
+        let label = label.settled_by(block.body.iter().map(|line| line.field(time_column)));
         block.times = block.body.iter().map(|line| label.require(*line, time_column)).collect::<Result<_>>()?;
         Ok(Some(block))
     }
@@ -86,8 +93,12 @@ impl<'a, 'b> Block<'a, 'b> {
     }
 
     /// Adds the values, given the channel of each row.
-    pub fn collect(&self, channels: &[&str], collector: &mut Collector) -> Result<()> {
+    pub fn collect(&self, channels: &[&str], collector: &mut Collector<'a>) -> Result<()> {
+        let plate = self.heading(|heading| PLATE_HEADINGS.contains(&&*keyword(heading)).then_some(()));
         for ((line, &seconds), channel) in self.body.iter().zip(&self.times).zip(channels) {
+            if let Some((column, ())) = plate {
+                collector.plate = Some(line.label(column));
+            }
             if line.filled_width() > self.header[0].filled_width() {
                 let cause = format!("this row is longer than its header on line {}", self.header[0].number());
                 return Err(line.place(line.filled_width() - 1).error(cause));

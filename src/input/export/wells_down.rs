@@ -6,6 +6,7 @@ use super::titles::{self, label, lone};
 use crate::error::Result;
 use crate::input::header::keyword;
 use crate::input::number::is_number;
+use crate::input::summaries::is_summary;
 use crate::input::{Line, Well};
 
 /// A row of times, with the channel of each.
@@ -15,7 +16,7 @@ struct Axis<'a> {
     channels: Vec<&'a str>,
 }
 
-pub(super) fn read(lines: &[Line<'_>], collector: &mut Collector) -> Result<()> {
+pub(super) fn read<'a>(lines: &[Line<'a>], collector: &mut Collector<'a>) -> Result<()> {
     let mut axis: Option<Axis<'_>> = None;
     // With several reads per well, i-control names the well above its times, and gives their mean below.
     let mut averaged_well = None;
@@ -43,7 +44,7 @@ pub(super) fn read(lines: &[Line<'_>], collector: &mut Collector) -> Result<()> 
             }
         } else if lone(line).is_some() {
             (axis, title, averaged_well) = (None, None, None);
-        } else if axis.as_ref().is_some_and(|axis| axis.is_mistyped_well(lines, row)) {
+        } else if !is_summary(&heading) && axis.as_ref().is_some_and(|axis| axis.is_mistyped_well(lines, row)) {
             return Err(line
                 .place(label(line).0)
                 .error(format!("this row has readings, but {:?} is not a well", label(line).1)));
@@ -72,7 +73,12 @@ impl<'a> Axis<'a> {
         let Some(first_column) = columns.find(|&column| time_label.read(line, column).is_some()) else {
             return Ok(Self::in_bmg_headings(line));
         };
-        if time_label.read(line, first_column + 1).is_none() {
+        // A lone time is a preamble's, unless it stands under the cycles' numbers.
+        let is_cycles = |above: &Line<'_>| ["cyclenr", "cycleswell"].contains(&&*keyword(label(*above).1));
+        let has_one_cycle = labelled.is_some()
+            && line.filled_width() == first_column + 1
+            && lines[..row].iter().rev().take(2).any(is_cycles);
+        if time_label.read(line, first_column + 1).is_none() && !has_one_cycle {
             return Ok(None);
         }
         let columns = first_column..line.filled_width();
@@ -81,10 +87,15 @@ impl<'a> Axis<'a> {
 
         let names_columns = |above: &&Line<'_>| {
             keyword(label(**above).1).starts_with("well")
-                && columns.clone().all(|column| !above.field(column).is_empty() && !is_number(above.field(column)))
+                && !above.field(first_column).is_empty()
+                && !columns.clone().any(|column| is_number(above.field(column)))
         };
         let channels = match lines[..row].last().filter(names_columns) {
-            Some(above) => columns.map(|column| above.field(column)).collect(),
+            Some(above) => {
+                let names = Vec::from_iter(columns.map(|column| above.field(column)).filter(|name| !name.is_empty()));
+                // Magellan names a channel only above its first time.
+                if names.len() == times.len() { names } else { titles::by_restart(&times, &names, line)? }
+            }
             None => {
                 let above = above_headings(lines, row);
                 let temperature_of = lines.get(row + 1).and_then(|next| titles::in_temperature_heading(label(*next).1));
@@ -121,7 +132,7 @@ impl<'a> Axis<'a> {
         (is_well(row - 1) || is_first_of_bmg) && holds_readings && above_headings(lines, row + 1).len() > row
     }
 
-    fn collect(&self, well: Well, line: Line<'_>, collector: &mut Collector) -> Result<()> {
+    fn collect(&self, well: Well, line: Line<'a>, collector: &mut Collector<'a>) -> Result<()> {
         let end = self.first_column + self.times.len();
         if line.filled_width() > end {
             return Err(line.place(end).error("this value has no time"));
