@@ -128,7 +128,7 @@ impl Command {
             Self::Simulate(Simulate::Network(args)) => args.run(caller),
             Self::Plate(args) => args.run(caller),
             Self::Simulate(Simulate::Plate(args)) => args.run(caller),
-            Self::Convert(args) => args.run(),
+            Self::Convert(args) => args.run(caller),
             Self::Sample(args) => args.run(caller),
             Self::Resume(args) => args.run(caller),
             Self::Merge(args) => args.run(caller),

@@ -129,9 +129,10 @@ impl Job for Read<'_> {
             command: "plate",
             inputs: [&readings.source, &map.source].into_iter().chain(circuit_file).cloned().collect(),
             words: format!(
-                "Read {}; {}.\n{}\nWindow: {}, {window_origin}.\n{}That leaves {} wells.",
+                "Read {}; {}.{}\n{}\nWindow: {}, {window_origin}.\n{}That leaves {} wells.",
                 readings.layout,
                 readings.listing(),
+                readings.remark.map_or_else(String::new, |remark| format!(" {remark}.")),
                 plate.corrections.join("\n"),
                 plate.window,
                 left_out(&job.exclusions()),

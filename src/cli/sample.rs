@@ -57,11 +57,12 @@ impl Job for Sampling<'_> {
     }
 
     fn describe(&self) -> Description {
-        let Model { target, inputs, rows, priors, formulas } = self.model;
+        let Model { target, inputs, rows, remark, priors, formulas } = self.model;
+        let remark = remark.as_ref().map_or_else(String::new, |remark| format!("; {remark}"));
         Description {
             command: "sample",
             inputs: inputs.clone(),
-            words: format!("Read {} parameters and {rows} rows of data.", target.dimensions()),
+            words: format!("Read {} parameters and {rows} rows of data{remark}.", target.dimensions()),
             data: json!({ "rows": rows }),
             model: json!({ "formulas": formulas, "options": self.options }),
             priors: priors.clone(),

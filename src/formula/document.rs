@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::parse::{Expr, Kind, parse};
 use crate::error::{Error, Result, suggestion};
-use crate::input::Source;
+use crate::input::{Source, decode};
 
 const MAX_BYTES: usize = 1 << 20;
 /// How much of a long line an error shows on each side of the fault.
@@ -69,7 +69,8 @@ impl Document {
         if bytes.len() > MAX_BYTES {
             return Err(source.place().error(format!("is over the limit of {} MiB for a model", MAX_BYTES >> 20)));
         }
-        Ok(Self { source, text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() })
+        let text = decode(&bytes).ok_or_else(|| source.place().error("is not text"))?;
+        Ok(Self { source, text })
     }
 
     /// Text that the program made itself, which errors call by `name`.

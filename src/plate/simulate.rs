@@ -119,6 +119,7 @@ impl Simulation {
                 }))
             };
             channels.push(Channel {
+                plate: None,
                 name,
                 wells: BTreeMap::from_iter(wells().enumerate().map(|(at, well)| (well, read(at)))),
             });

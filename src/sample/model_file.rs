@@ -9,7 +9,7 @@ use super::density::{FormulaDensity, Term};
 use crate::ensemble::sampler::Target;
 use crate::error::Result;
 use crate::formula::{Document, Formula, Graph, Scope, Section};
-use crate::input::{Headed, Source, Table};
+use crate::input::{Headed, Source, Table, refuse_summary_rows};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +32,8 @@ pub struct Model {
     pub inputs: Vec<Source>,
     /// The rows of its data.
     pub rows: usize,
+    /// Which rows were left out, in words, if any were.
+    pub remark: Option<String>,
     /// Its priors, as written.
     pub priors: serde_json::Value,
     /// Its other formulas, as written.
@@ -49,12 +51,15 @@ impl Model {
         let contents: Contents = document.contents()?;
         let folder = document.source().path.parent().unwrap_or(Path::new(""));
         let table = contents.data.as_ref().map(|data| Table::read(&folder.join(data))).transpose()?;
-        let data = table.as_ref().map(Headed::new).transpose()?;
+        let mut data = table.as_ref().map(Headed::new).transpose()?;
+        let remark = data.as_mut().map(Headed::drop_summary_rows).transpose()?.flatten();
+        data.iter().try_for_each(refuse_summary_rows)?;
         let rows = data.as_ref().map_or(0, Headed::rows);
         Ok(Self {
             target: contents.target(document, data.as_ref(), rows)?,
             inputs: [document.source()].into_iter().chain(table.as_ref().map(Table::source)).cloned().collect(),
             rows,
+            remark,
             priors: contents.parameters.to_json(),
             formulas: json!({
                 "define": contents.define.to_json(),
