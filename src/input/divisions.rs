@@ -1,5 +1,7 @@
 //! Finds cells that divide: a track that splits, a daughter in a lineage, or a signal that halves.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::track::{Noise, Track};
@@ -29,11 +31,10 @@ pub(super) fn undivided(
 ) -> Result<Vec<(String, Vec<Frame>)>> {
     const ADVICE: &str = "to keep each cell up to its first division, use --divisions truncate";
     let noise = (seeks_halvings && divisions != Divisions::None).then(|| Noise::of(&tracks));
-    let falls_of = |track: &Track| noise.as_ref().map_or((None, None), |noise| first_falls(&track.frames, noise));
-    let falls: Vec<_> = tracks.par_iter().map(falls_of).collect();
-    let (mut cells, mut cut, mut daughters, mut blips) = (Vec::new(), 0, 0, Vec::new());
-    for (Track { name, mut frames, split, parent }, (halving, blip)) in tracks.into_iter().zip(falls) {
-        blips.extend(blip.map(|at| format!("{name} at {}", frames[at].time as f32)));
+    let falls_of = |track: &Track| noise.as_ref().map_or((None, Vec::new()), |noise| falls(&track.frames, noise));
+    let found: Vec<_> = tracks.par_iter().map(falls_of).collect();
+    let (mut cells, mut cut, mut daughters, mut disturbed) = (Vec::new(), 0, 0, Vec::new());
+    for (Track { name, mut frames, split, parent }, (halving, blips)) in tracks.into_iter().zip(found) {
         match (divisions, split, &parent, halving) {
             (Divisions::Error | Divisions::None, Some([first, second]), ..) => {
                 return Err(place.line(second).error(format!(
@@ -55,34 +56,42 @@ pub(super) fn undivided(
             (_, _, Some(_), _) => daughters += 1,
             _ => {
                 cut += usize::from(split.is_some() || halving.is_some());
-                frames.truncate(halving.unwrap_or(frames.len()));
+                let time = |at: usize| frames[at].time as f32;
+                disturbed.extend(
+                    blips.iter().map(|blip| format!("{name} at {} to {}", time(blip.start), time(blip.end - 1))),
+                );
+                let kept =
+                    (0..halving.unwrap_or(frames.len())).filter(|at| !blips.iter().any(|blip| blip.contains(at)));
+                if halving.is_some() || !blips.is_empty() {
+                    frames = kept.map(|at| frames[at]).collect();
+                }
                 cells.push((name, frames));
             }
         }
     }
-    if !blips.is_empty() {
-        remarks.push(format!("falls that pair with a jump, as with debris, and are no divisions: {}", listed(blips)));
+    if !disturbed.is_empty() {
+        remarks.push(format!("readings left out as debris or lost focus: {}", listed(disturbed)));
     }
     remarks.extend((cut > 0).then(|| format!("cells cut short at a division: {cut}")));
     remarks.extend((daughters > 0).then(|| format!("daughters left out: {daughters}")));
     Ok(cells)
 }
 
-/// The first frame that falls far below the trend before it, with the next one staying there. Also the first before
-/// it that would count but for a jump nearby.
-fn first_falls(frames: &[Frame], noise: &Noise) -> (Option<usize>, Option<usize>) {
+/// The first frame that falls far below the trend before it, with the next one staying there. A fall that pairs
+/// with a jump is no halving but a blip, whose frames are returned too.
+fn falls(frames: &[Frame], noise: &Noise) -> (Option<usize>, Vec<Range<usize>>) {
     /// In sds of one reading, which is about 5.5 sds of the drop.
     const SIGNIFICANT: f64 = 7.0;
     const MOST_KEPT: f64 = 0.7;
     const TREND_FRAMES: usize = 5;
-    let (mut base, mut blip) = (f64::INFINITY, None);
+    let (mut base, mut blips) = (f64::INFINITY, Vec::<Range<usize>>::new());
     // A fall that is small beside the whole trace is more likely debris, and does little harm.
     let least_level = 0.1 * frames.iter().map(|frame| frame.value).fold(0.0, f64::max);
     let halving = (2..frames.len()).find(|&at| {
         base = base.min(frames[at - 2].value);
         // A lone high reading also ends in a fall.
         let level = frames[at - 1].value.min(frames[at - 2].value);
-        if level < least_level || frames[at].value > 0.85 * level {
+        if blips.last().is_some_and(|blip| at <= blip.end) || level < least_level || frames[at].value > 0.85 * level {
             return false;
         }
         let ((before, slope), after) =
@@ -98,23 +107,24 @@ fn first_falls(frames: &[Frame], noise: &Noise) -> (Option<usize>, Option<usize>
                 > SIGNIFICANT * noise.at(frames[at - 1].value) * (TREND_FRAMES as f64 / at.min(TREND_FRAMES) as f64)
             && drops().all(|one| one > 0.6 * drop)
             && level - frames[at].value > 0.25 * drop;
-        let is_blip = is_fall && jumps_near(frames, at, MOST_KEPT * drop);
-        blip = blip.or(is_blip.then_some(at));
-        is_fall && !is_blip
+        let jump = is_fall.then(|| jump_near(frames, at, drop)).flatten();
+        blips.extend(jump.map(|jump| jump.min(at)..jump.max(at)));
+        is_fall && jump.is_none()
     });
-    (halving, blip)
+    (halving, blips)
 }
 
-/// Whether the signal steps up by `size` shortly before or after frame `at`, as when debris drifts in or the focus
-/// comes back. Production gives a steady rise instead.
-fn jumps_near(frames: &[Frame], at: usize, size: f64) -> bool {
+/// The frame near `at` where the signal steps up by about `size`, as when debris drifts in or the focus comes back.
+/// Production gives a steady rise instead.
+fn jump_near(frames: &[Frame], at: usize, size: f64) -> Option<usize> {
     const REACH: usize = 8;
-    let nearby = &frames[at.saturating_sub(REACH + 2)..frames.len().min(at + REACH + 2)];
-    nearby.array_windows().any(|four: &[Frame; 4]| {
-        let [earlier, before, after, later] = four.map(|frame| frame.value);
+    let is_jump = |&frame: &usize| {
+        let [earlier, before, after, later] = std::array::from_fn(|offset| frames[frame + offset - 2].value);
         let steady_rise = (before - earlier).max(later - after).max(0.0);
-        after.min(later) - before.max(earlier) - steady_rise > size
-    })
+        frame != at && (0.7 * size..2.0 * size).contains(&(after.min(later) - before.max(earlier) - steady_rise))
+    };
+    let nearby = at.saturating_sub(REACH).max(2)..(frames.len() - 1).min(at + REACH + 1);
+    nearby.filter(is_jump).min_by_key(|frame| frame.abs_diff(at))
 }
 
 /// The least-squares line: its value at the last frame, and its slope.

@@ -25,6 +25,7 @@ const SIGNALS: &[&str] = &[
     "mcherry",
 ];
 const STATISTICS: &[&str] = &["min", "max", "stddev", "mode", "skew", "kurt"];
+const STACK_POSITIONS: &[&str] = &["ch", "slice", "frame"];
 const GEOMETRY: &[&str] = &[
     "x",
     "y",
@@ -66,7 +67,9 @@ pub(super) fn is_geometry(name: &str) -> bool {
 
 /// The measurement and the cell in a name such as `Mean1`, `Mean(left)` or `c1_area`.
 fn split(name: &str) -> Option<(&str, String)> {
-    let is_known = |part: &str| [SIGNALS, STATISTICS, GEOMETRY].iter().any(|known| known.contains(&&*keyword(part)));
+    let is_known = |part: &str| {
+        [SIGNALS, STATISTICS, STACK_POSITIONS, GEOMETRY].iter().any(|known| known.contains(&&*keyword(part)))
+    };
     let breaks = || name.char_indices().filter(|(_, letter)| !letter.is_alphabetic());
     let in_front = breaks().rev().filter(|&(at, _)| name[..at].ends_with(char::is_alphabetic));
     let behind = breaks().map(|(at, letter)| name.split_at(at + letter.len_utf8())).map(|(cell, what)| (what, cell));
@@ -107,6 +110,12 @@ pub(super) fn choose(
         return Ok(columns);
     }
     let measurement = |column: usize| split(table.name(column)).map(|(measurement, _)| measurement);
+    if let Some(&channel) = columns.iter().find(|&&column| measurement(column) == Some("Ch"))
+        && let Some(first) = table.body().next()
+        && let Some(other) = table.body().find(|line| line.field(channel) != first.field(channel))
+    {
+        return Err(other.place(channel).error("this row is of another channel; measure one channel at a time"));
+    }
     let mut all: Vec<&str> = Vec::new();
     for name in columns.iter().filter_map(|&column| measurement(column)) {
         all.extend(all.iter().all(|known| keyword(known) != keyword(name)).then_some(name));

@@ -107,7 +107,7 @@ impl<'a> Sheet<'a> {
 
     /// A column's entry in the row of units, which is empty if there is none.
     pub fn unit(&self, column: usize) -> &'a str {
-        self.headed.body().take(self.extra_rows).last().map_or("", |line| line.field(column))
+        self.headed.body().take(self.extra_rows).next_back().map_or("", |line| line.field(column))
     }
 }
 

@@ -70,7 +70,17 @@ fn labels_rows(table: &Sheet<'_>, axis: &TimeAxis, column: usize) -> bool {
     let (name, word) = (table.name(column), keyword(table.name(column)));
     let is_before_times = axis.column.is_some_and(|times| column < times);
     let is_clock = || words(name).first().is_some_and(|first| ["time", "timestamp", "elapsed"].contains(&&**first));
+    // Filtering a data frame leaves gaps in its row numbers.
+    let is_numbering = || {
+        let numbers = Vec::from_iter(table.body().map_while(|line| line.value(column).filter(|it| it.fract() == 0.0)));
+        let is_constant = numbers.iter().all(|&number| number == numbers[0] && number != 0.0);
+        numbers.len() == table.rows().max(ROWS_TO_TELL_A_COUNTER)
+            && (is_constant || numbers.is_sorted_by(|one, next| one < next))
+    };
+    let do_cells_follow = axis.column.is_some_and(|times| times + 1 < table.width);
     names_row_numbers(name)
+|| (is_before_times && do_cells_follow && is_numbering())
+
         // R calls a column with no name X.
         || (is_before_times && (word == "x" || (column == 0 && header.field(0).is_empty())))
         || ((table.rows() >= ROWS_TO_TELL_A_COUNTER || header.field(column).is_empty()) && table.counts_rows(column))

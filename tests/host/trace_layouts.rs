@@ -81,7 +81,8 @@ impl Film {
         let top = Vec::from_iter(text.lines().take(3)).join("\n");
         let (traces, understood) = read(text, flags).unwrap_or_else(|error| panic!("{error}\n{top}"));
         assert!(all_frames(&traces) == self.0, "{understood}\n{top}");
-        if !understood.contains("values from") {
+        // Reactions may make a count jump and fall.
+        if !understood.contains("values from") && !understood.contains("debris") {
             let (species, _) = read_species(&table(text).unwrap(), &["P".into()], &options(flags)).unwrap();
             assert!(species == [traces], "{top}");
         }
@@ -98,6 +99,9 @@ fn of_several_measurements_of_each_cell_one_is_read() {
     film.assert_in(&film.wide([" ,", "Mean{C}"], ["{F},", "{v}"]), "--dt 2");
     film.assert_in(&film.wide([" ,Label,", "Mean(roi {c}),IntDen(roi {c})"], ["{F},a.tif:{F},", "{v},3"]), "--dt 2");
     film.assert_in(&film.wide(["time,", "c{c}_area,c{c}_intensity"], ["{t},", "200,{v}"]), "");
+    assert!(
+        refusal(" ,Mean1,Ch1\n1,90,1\n2,7,2\n3,95,1", "").contains("line 3, column 3: this row is of another channel")
+    );
     let colours = film.wide(["time,", "RFP_{c},GFP_{c}"], ["{t},", "5,{v}"]);
     assert!(refusal(&colours, "").contains(r#"the measurements "RFP", "GFP"; choose one with --value-column"#));
     film.assert_in(&colours, "--value-column gfp");
@@ -110,6 +114,7 @@ fn row_numbers_are_neither_a_cell_nor_times_from_one() {
         film.assert_in(&film.wide([&format!("{name},time,"), "c{c}"], ["{F},{t},", "{v}"]), "");
     }
     film.assert_in(&film.wide(["Unnamed: 0.1,Unnamed: 0,time,", "c{c}"], ["{f},{s},{t},", "{v}"]), "");
+    film.assert_in(&film.wide(["idx,dish,time,", "c{c}"], ["{s},3,{t},", "{v}"]), "");
     film.assert_in(&film.wide(["frame,Elapsed (ms),", "c{c}"], ["{f},{s}000,", "{v}"]), "--dt 2");
     film.assert_in(&film.wide(["Unnamed: 0,", "c{c}"], ["{f},", "{v}"]), "--dt 2");
     let from_r = film.wide([",", "V{C}"], ["{F},", "{v}"]);
@@ -225,16 +230,24 @@ fn times_are_converted_from_the_tables_own_unit() {
 #[test]
 fn debris_and_lost_focus_are_no_divisions() {
     let (traces, understood) = read(&sample("debris.csv"), "--divisions truncate").unwrap();
-    assert_eq!(traces.frames(), 12 * 62);
-    assert!(understood.contains(r#"are no divisions: "c5 at 5""#), "{understood}");
+    assert_eq!(traces.frames(), 12 * 62 - 3);
+    assert!(understood.contains(r#"debris or lost focus: "c5 at 2 to 4""#), "{understood}");
 
     let dimmed = |frames: std::ops::Range<usize>| {
         let mut film = Film::new();
         film.0[2][frames].iter_mut().for_each(|(_, value)| *value *= 0.5);
         (film.wide(["time,", "c{c}"], ["{t},", "{v}"]), film)
     };
-    let (blurred, film) = dimmed(20..23);
+    let (blurred, mut film) = dimmed(20..23);
+    film.0[2].drain(20..23);
     film.assert_in(&blurred, "");
+    for (cell, start) in [(0, 2), (1, 8), (5, 14), (7, 24)] {
+        let mut film = Film::new();
+        film.0[cell][start..start + 4].iter_mut().for_each(|(_, value)| *value += 1500.0);
+        let with_debris = film.wide(["time,", "c{c}"], ["{t},", "{v}"]);
+        film.0[cell].drain(start..start + 4);
+        film.assert_in(&with_debris, "");
+    }
     let (halved, film) = dimmed(20..FRAMES);
     assert!(refusal(&halved, "").contains("--divisions none"));
     film.assert_in(&halved, "--divisions none");
