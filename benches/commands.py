@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LAGWALK = os.environ.get("LAGWALK", str(ROOT / "target/release/lagwalk"))
 # Converged; not converged; stopped at the time limit.
-RESULTS_WRITTEN = (0, 3, 4)
+RESULTS_WRITTEN = (0, 3, 4, 5)
 FITS = ("cells", "network", "plate", "sample")
 
 SIZES = {

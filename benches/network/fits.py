@@ -9,7 +9,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 LAGWALK = os.environ.get("LAGWALK", str(ROOT / "target/release/lagwalk"))
-RESULTS_WRITTEN = (0, 3, 4)
+RESULTS_WRITTEN = (0, 3, 4, 5)
 
 
 def simulate_and_fit(

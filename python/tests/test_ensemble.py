@@ -165,3 +165,15 @@ def test_the_autocorrelation_time_of_a_known_series() -> None:
         series[step] += 0.9 * series[step - 1]
     # (1 + 0.9) / (1 - 0.9), with a standard error of 3.5%.
     assert emcee.autocorr.integrated_time(series)[0] == pytest.approx(19, rel=0.15)
+
+
+@pytest.mark.parametrize("density", [lambda points: -0.5 * points[:, 0] ** 2, "-0.5 * x^2"])
+@pytest.mark.parametrize("handed_on", [lambda state: state, lambda state: state.coords])
+def test_a_sampler_that_takes_over_a_state_draws_new_numbers(density: Any, handed_on: Callable[[Any], Any]) -> None:
+    options: dict[str, Any] = {"parameter_names": ["x"]} if isinstance(density, str) else {"vectorize": True}
+    state, squares = emcee.State(np.random.default_rng(1).normal(size=(64, 1))), []
+    for _ in range(600):
+        state = emcee.EnsembleSampler(64, 1, density, seed=1, **options).run_mcmc(handed_on(state), 2)
+        squares.append(np.mean(state.coords**2))
+    batches = np.reshape(squares, (20, -1)).mean(axis=1)
+    assert state.random_state is not None and abs(batches.mean() - 1) < 5 * batches.std(ddof=1) / 20**0.5 < 0.3

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -148,3 +149,33 @@ def test_the_report_shows_in_a_notebook(fit: lagwalk.Fit) -> None:
     frame = ElementTree.fromstring(fit._repr_html_())
     assert frame.tag == "iframe" and frame.attrib["srcdoc"].split() == fit.report.split()
     assert "<svg" in fit.report and "delay" in fit.report
+
+
+def test_a_failed_check_warns_and_raises_only_if_strict() -> None:
+    noisy = lagwalk.simulate_cells(cells=12, frames=25, frame_noise=0.05, seed=1)
+    flags: dict[str, Any] = {"observation": "counts", "scale": 1, "no_refit": True, "seed": 1}
+    with pytest.warns(lagwalk.FitWarning, match="fails its fit check"):
+        assert lagwalk.fit_cells(noisy.traces, 0.015, **flags).fit_check_passed is False
+    with pytest.raises(RuntimeError, match="fails its fit check"):
+        lagwalk.fit_cells(noisy.traces, 0.015, strict=True, **flags)
+
+
+@pytest.mark.parametrize("kind", ["cells", "network", "plate", "sample"])
+def test_the_first_releases_folders_open_and_resume(kind: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    with zipfile.ZipFile(Path(__file__).parents[2] / "tests/data/released/0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    fit = lagwalk.Fit(f"{kind}-finished")
+    name = fit.summary.index[0]
+    assert float(fit.to_arviz()["posterior"][name].mean()) == pytest.approx(fit.summary["mean"].iloc[0])
+    assert lagwalk.resume(f"{kind}-sampling").converged
+
+
+@pytest.mark.parametrize("array", ["posterior/delay_mean/c/0/0", "posterior_cells/delay/c/0/0/0"])
+def test_damaged_draws_are_refused(fit: lagwalk.Fit, array: str, tmp_path: Path) -> None:
+    fit.save(tmp_path / "copy")
+    chunk = tmp_path / "copy/posterior.zarr" / array
+    for damage in [lambda: chunk.write_bytes(bytes(8) + chunk.read_bytes()[8:]), chunk.unlink]:
+        damage()
+        with pytest.raises(lagwalk.InputError, match=r"posterior\.zarr"):
+            lagwalk.Fit(tmp_path / "copy").to_arviz()

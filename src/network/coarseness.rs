@@ -91,7 +91,7 @@ impl Coarseness {
         let network = job.network();
         let (mut turnover, mut intervals) = (vec![0.0; network.species.len()], 0.0);
         let mut bends = vec![[0.0, f64::MIN_POSITIVE]; network.reactions.len()];
-        for (cell, parameters) in some_cells(job, &fit.cells) {
+        for (cell, parameters) in some_cells(job, &fit.cells, 1) {
             let (hazards, frames) = (Hazards::new(job, cell, &parameters), job.traces[0].of(cell).len());
             for (species, total) in turnover.iter_mut().enumerate() {
                 *total += (1..frames).map(|frame| hazards.damping(frame, species).abs()).sum::<f64>();

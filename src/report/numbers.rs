@@ -29,8 +29,10 @@ pub fn rounded(value: f64, sd: f64) -> String {
 }
 
 /// `value` to the precision that a `spread` warrants. A far tail can inflate its sd, but not its interval.
-pub fn within(value: f64, spread: Spread) -> String {
-    rounded(value, spread.sd.min((spread.q95 - spread.q05) / 2.0))
+///
+/// Over several powers of ten, no one decimal place suits every value.
+pub fn within(value: f64, Spread { sd, q05, q95, .. }: Spread) -> String {
+    rounded(value, if q05 > 0.0 && q95 > 100.0 * q05 { value.abs() } else { sd.min((q95 - q05) / 2.0) })
 }
 
 /// `value` to at most four significant digits, with no trailing zeros.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::tables::{CsvFile, write_summary};
 use super::zarr::Zarr;
 use super::{Contrast, Folder, RunRecord, SetAside, write_comparison};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, printable};
 use crate::input::Channel;
 use crate::plate::{Exclusion, GroupFit, PlateFit, Refit, Simulated, Variables};
 
@@ -29,15 +29,16 @@ const READING_COLUMNS: [&str; 4] = ["well", "channel", "time_s", "value"];
 
 fn reading_rows(file: &mut CsvFile, channels: &[Channel]) -> csv::Result<()> {
     for channel in channels {
+        let (name, plate) = (printable(&channel.name), channel.plate.as_ref().map(printable));
         for (well, reading) in channel.wells.iter().flat_map(|(well, all)| all.iter().map(move |one| (well, one))) {
             file.numbers([well])?;
-            file.text(&channel.name)?;
+            file.text(&name)?;
             file.numbers([reading.seconds])?;
             match reading.value {
                 Ok(value) => file.numbers([value])?,
                 Err(marker) => file.text(marker)?,
             }
-            channel.plate.iter().try_for_each(|plate| file.text(plate))?;
+            plate.iter().try_for_each(|plate| file.text(plate))?;
             file.end_row()?;
         }
     }

@@ -214,7 +214,8 @@ fn a_mode_that_few_walkers_find_is_kept(device: &Device) {
 
 fn overflow_makes_no_false_mode(device: &Device) {
     let target = target("parameters.scale = 'half_cauchy(2)'\ndefine.ln_ratio = 'log(scale / 2)'", "");
-    assert!(target.log_density(&[100.0]).unwrap().prior < -1e29);
+    let [within, beyond] = [100.0, 800.0].map(|coordinate| target.log_density(&[coordinate]).unwrap().prior);
+    assert!((within + 100.0 - (4.0 / std::f64::consts::PI).ln()).abs() < 1e-9 && beyond < -1e29);
     assert_moments(&converged(&target, device, 4000.0), "ln_ratio", 0.0, TAU / 4.0);
 }
 

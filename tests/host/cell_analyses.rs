@@ -25,14 +25,14 @@ fn row(scratch: &Scratch, file: &str, start: &str) -> Vec<f64> {
 fn a_poor_fit_says_so_first_and_is_refitted_on_other_windows() {
     let scratch = simulated("--cells 12 --frames 25 --frame-noise 0.05 --noise-cv 0.03");
     let as_counts = format!("{FIT} --observation counts --scale 1");
-    let printed = scratch.run(&as_counts, 0);
+    let printed = scratch.run(&as_counts, 5);
     assert!(printed.starts_with("THE MODEL DOES NOT DESCRIBE") && printed.contains("in the same frames"), "{printed}");
     assert!(printed.contains("to time 20") && scratch.read("fit/refits.csv").contains("to time 16,"), "{printed}");
     assert_eq!(scratch.json("fit/run.json")["findings"]["fit_check"]["passed"], false);
-    scratch.run(&format!("{as_counts} --strict --no-refit"), 5);
+    scratch.run(&format!("{as_counts} --allow-misfit --no-refit"), 0);
     assert!(!scratch.path().join("fit/refits.csv").exists());
 
-    assert!(scratch.run(&format!("{FIT} --strict"), 0).contains("as fluorescence"));
+    assert!(scratch.run(FIT, 0).contains("as fluorescence"));
     scratch.run("simulate cells --from-fit fit --cells 7 --dt 2 --out next", 0);
     let next = &scratch.json("next/simulation.json")["settings"];
     assert_eq!((&next["cells"], &next["frames"]), (&7.into(), &13.into()));

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use lagwalk::store::SavedFit;
 use serde_json::Value;
 use zarrs::array::Array;
 use zarrs::filesystem::FilesystemStore;
@@ -54,8 +55,22 @@ impl Scratch {
         std::fs::write(self.path().join(file), contents).unwrap();
     }
 
+    /// A figure of one row of a folder's summary.
+    pub fn figure(&self, folder: &str, name: &str, figure: &str) -> f64 {
+        let figure = &self.json(&format!("{folder}/run.json"))["convergence"]["quantities"][name][figure];
+        figure.as_f64().unwrap_or_else(|| panic!("{folder} has no {name}"))
+    }
+
     pub fn json(&self, file: &str) -> Value {
         serde_json::from_str(&self.read(file)).unwrap()
+    }
+
+    /// Each walker's draws of one quantity.
+    pub fn draws(&self, folder: &str, name: &str) -> Vec<Vec<f64>> {
+        let fit = SavedFit::open(&self.path().join(folder)).unwrap();
+        let estimates = Vec::from_iter(fit.estimates().into_iter().filter(|one| one.quantity.name == name));
+        let chains = fit.chains(&estimates).unwrap().remove(0);
+        (0..chains.walkers).map(|walker| chains.of(walker).to_vec()).collect()
     }
 
     fn array(&self, name: &str) -> Array<FilesystemStore> {
@@ -176,7 +191,7 @@ fn the_demo_shows_the_truth_beside_the_estimate() {
     let printed = Scratch::new().run("demo --seed 1", 0);
     let delay = printed.lines().find(|line| line.contains(" delay_mean")).unwrap();
     let numbers = Vec::from_iter(delay.split_whitespace().filter_map(|word| word.parse::<f64>().ok()));
-    assert!(numbers[0] == 7.0 && (numbers[1] - 7.0).abs() < 4.5 * numbers[2], "{printed}");
+    assert!(numbers[0] == 7.0 && (numbers[4] - 7.0).abs() < 4.5 * numbers[5], "{printed}");
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn the_frames_jitter_bounds_the_shared_noise() {
 fn auto_starts_again_when_counts_fail_their_check() {
     let scratch = Scratch::new();
     scratch.run("simulate cells --cells 12 --decay-mean 0.04 --seed 1", 0);
-    let printed = scratch.run(&format!("{FIT} --no-refit --ess 50"), 0);
+    let printed = scratch.run(&format!("{FIT} --no-refit --ess 50"), 5);
     assert!(printed.contains("Taking the values as exact counts") && printed.contains("as fluorescence after all"));
     assert_eq!(scratch.json("fit/run.json")["model"]["observation"], "fluorescence");
     assert!(scratch.read("fit/summary.csv").contains("noise_cv"));

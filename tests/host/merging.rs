@@ -3,12 +3,9 @@
 use std::fs;
 
 use crate::command_line::Scratch;
+use crate::network::with_simulated_network;
 
 const MODEL: &str = "[parameters]\n'x[2]' = 'normal(3, 2)'\ny = 'exponential(1)'";
-
-fn quantity(scratch: &Scratch, folder: &str, name: &str, figure: &str) -> f64 {
-    scratch.json(&format!("{folder}/run.json"))["convergence"]["quantities"][name][figure].as_f64().unwrap()
-}
 
 #[test]
 fn short_runs_of_any_shape_add_up_to_the_right_posterior() {
@@ -26,10 +23,10 @@ fn short_runs_of_any_shape_add_up_to_the_right_posterior() {
     }
     assert!(scratch.run("merge 0 1 2 3 4 5", 0).contains("R-hat across the 6 runs is at most 1.000"));
 
-    let gain = quantity(&scratch, "merged", "y", "ess_mean") / quantity(&scratch, "0", "y", "ess_mean");
+    let gain = scratch.figure("merged", "y", "ess_mean") / scratch.figure("0", "y", "ess_mean");
     assert!((4.0..9.0).contains(&gain), "{gain}");
     for (name, mean, sd) in [("x[1]", 3.0, 2.0), ("x[2]", 3.0, 2.0), ("y", 1.0, 1.0)] {
-        let figure = |figure| quantity(&scratch, "merged", name, figure);
+        let figure = |figure| scratch.figure("merged", name, figure);
         assert!((figure("mean") - mean).abs() < 4.5 * sd / figure("ess_mean").sqrt(), "{name}");
         assert!((figure("sd") / sd - 1.0).abs() < 0.03, "{name}");
     }
@@ -81,4 +78,17 @@ fn cells_are_pooled_and_unlike_runs_are_refused() {
     fit("rates.csv --seed 4 --until 30 --out window");
     assert!(scratch.run("merge a window --out none", 2).contains("in its data"));
     assert!(!scratch.path().join("none").exists());
+}
+
+#[test]
+fn networks_merge_across_methods_but_not_across_likelihoods() {
+    let scratch = with_simulated_network(include_str!("../../examples/networks/birth_death.toml"), "--cells 8");
+    for (seed, flags) in ["discretized", "discretized --method gibbs", "corrected"].iter().enumerate() {
+        scratch.run(
+            &format!("network model.toml simulated/traces.csv --likelihood {flags} --seed {seed} --out {seed}"),
+            0,
+        );
+    }
+    assert!(scratch.run("merge 0 2", 2).contains(r#"likelihood: "corrected" against "discretized""#));
+    scratch.run("merge 0 1", 0);
 }

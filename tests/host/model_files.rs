@@ -101,3 +101,46 @@ fn a_reported_formula_that_is_undefined_gets_no_number() {
     assert!(scratch.run("sample model.toml --seed 1", 3).contains("y has draws that overflow or are undefined"));
     assert!(scratch.read("fit/summary.csv").contains("y,NaN"));
 }
+
+#[test]
+fn a_sum_of_terms_for_each_row_and_for_all_is_refused_and_each_meaning_can_be_written() {
+    let (prior, of_row) = ("log_pdf(normal(0, 1), m)", "log_pdf(normal(m, 1), y)");
+    let model = |density: &str| {
+        let definitions = format!("define = {{ a = '{prior}', b = '{of_row}', both = 'b + a' }}");
+        scratch(&format!("data = 'data.csv'\nlog_density = '{density}'\nparameters.m = 'flat()'\n{definitions}"))
+    };
+    for density in [&format!("{prior} + {of_row}"), "-0.5 * (m^2 + (y - m)^2)", "if(m > 0, both, -inf)", "a - y + b"] {
+        assert!(model(density).run("sample model.toml", 2).contains("write `a + sum(b)`"), "{density}");
+    }
+    // The three readings add up to 10.5, and the prior counts as one or three more of zero.
+    for (density, readings) in [("a + sum(b)", 4.0_f64), ("sum(both)", 6.0), ("b - log(y) + 1", 3.0)] {
+        let scratch = model(density);
+        scratch.run("sample model.toml --seed 1", 0);
+        let error = (readings * scratch.figure("fit", "m", "ess_mean")).sqrt().recip();
+        assert!((scratch.figure("fit", "m", "mean") - 10.5 / readings).abs() < 4.5 * error, "{density}");
+    }
+}
+
+#[test]
+fn a_mean_that_could_be_over_labels_or_rows_is_refused_and_each_meaning_can_be_written() {
+    let model = "data = 'data.csv'\nparameters.'a[site]' = 'flat()'\nobserve.y = 'normal(a[site], 0.01)'\n[define]\n";
+    for spelling in ["m = 'mean(a[site])'", "m = 'sd(2 * a[site])'", "b = 'a[site] + 1'\nm = 'sum(b)'"] {
+        assert!(scratch(&format!("{model}{spelling}")).run("sample model.toml", 2).contains("(by_row(a))`"));
+    }
+    let scratch = scratch(&format!("{model}b = 'a[site]'\nlabels = 'mean(a)'\nrows = 'mean(by_row(a))'"));
+    scratch.run("sample model.toml --seed 1", 0);
+    for (name, mean) in [("labels", 3.375), ("rows", 3.5)] {
+        assert!((scratch.figure("fit", name, "mean") - mean).abs() < 0.002, "{name}");
+    }
+}
+
+#[test]
+fn too_many_definitions_are_refused() {
+    let chain = |count| String::from_iter((1..=count).map(|link| format!("d{link} = 'd{} + 1'\n", link - 1)));
+    for (parameter, count, cause) in
+        [("d0", 20_000, "limit of 2000 definitions"), ("'d0[50]'", 100, "over 4096 numbers")]
+    {
+        let model = format!("parameters.{parameter} = 'normal(0, 1)'\n[define]\n{}", chain(count));
+        assert!(scratch(&model).run("sample model.toml", 2).contains(cause));
+    }
+}

@@ -118,14 +118,14 @@ fn a_fit_writes_a_row_for_each_law_and_shared_parameter() {
 #[test]
 fn coarse_frames_and_wrong_networks_are_named() {
     let scratch = with_simulated_network(FEEDBACK, "--cells 30 --dt 3 --frames 30 --set decay=0.06");
-    let printed = scratch.run(&format!("{FIT} --strict --likelihood discretized"), 5);
+    let printed = scratch.run(&format!("{FIT} --likelihood discretized"), 5);
     assert!(printed.starts_with("THE FRAMES ARE TOO COARSE") && printed.contains("% of `R` turns over"), "{printed}");
     assert_eq!(scratch.json("fit/run.json")["findings"]["frames"]["too_coarse"], true);
 
     let birth_and_death = include_str!("../../examples/networks/birth_death.toml");
     let scratch = with_simulated_network(&birth_and_death.replace("\"-> Y", "\"-> 3 Y"), "--cells 10");
     scratch.write("model.toml", birth_and_death);
-    assert!(scratch.run(FIT, 0).contains("the changes of `Y` scatter"));
+    assert!(scratch.run(FIT, 5).contains("the changes of `Y` scatter"));
 }
 
 /// The paper's likelihood puts this death rate over four sds low.

@@ -198,7 +198,7 @@ fn growth_that_depends_on_the_dose_fails_the_check() {
         let is_slowed = channel == "OD600" && ["A10", "A11", "B9", "B10", "C8", "C9"].contains(&well);
         (if is_slowed { 0.09 + (value - 0.09) * (-0.2 * hours).exp() } else { value }).to_string()
     });
-    assert!(fit(&scratch, "", 0).contains("Growth depends on the dose: in the window it is slower above dose = 160"));
+    assert!(fit(&scratch, "", 5).contains("Growth depends on the dose: in the window it is slower above dose = 160"));
     assert_eq!(findings(&scratch)["fit_check"]["passed"], false);
 }
 

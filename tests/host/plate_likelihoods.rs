@@ -3,6 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use lagwalk::input::{PlateMap, read_readings};
+use lagwalk::math::distributions::EVEN_SPAN;
 use lagwalk::math::random::Seed;
 use lagwalk::plate::{Circuit, Likelihood, Options, Plate, PlateJob, Residuals, Selection, Subject};
 
@@ -138,6 +139,7 @@ fn the_appendix_likelihood_is_the_plain_sum_with_its_stepwise_delay() {
     let (readings, map) = (read_readings(&path("readings.csv")).unwrap(), PlateMap::read(&path("map.csv")).unwrap());
     let plate = Plate::prepare(&readings, &map, &variables, &selection).unwrap();
     let subject = Subject::Circuit(Box::new(circuit), variables);
+    let inward = |share: f64| (share * EVEN_SPAN).exp_m1().ln();
     for residuals in [Residuals::Normal, Residuals::Cauchy] {
         let job =
             PlateJob::new(&plate, &subject, Options { likelihood: Likelihood::Appendix, residuals }, Seed(1)).unwrap();
@@ -146,7 +148,7 @@ fn the_appendix_likelihood_is_the_plain_sum_with_its_stepwise_delay() {
                 .targets()
                 .next()
                 .unwrap()
-                .log_density(&[top, decay, (delay / (1.0 - delay)).ln()])
+                .log_density(&[top, decay, if delay < 0.5 { inward(delay) } else { EVEN_SPAN - inward(1.0 - delay) }])
                 .unwrap()
                 .likelihood;
             let plain = plain_log_likelihood(residuals, top, decay, delay);

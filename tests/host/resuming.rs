@@ -186,7 +186,7 @@ fn fifty_kills_at_random_moments_change_nothing() {
         assert_same_results(&scratch, ["whole", "fit"], "after kills");
     }
     assert!(
-        !std::fs::read_dir(scratch.path().join("fit")).unwrap().any(|entry| format!("{entry:?}").contains(".partial"))
+        !std::fs::read_dir(scratch.path().join("fit")).unwrap().any(|entry| format!("{entry:?}").contains("partial-"))
     );
 }
 

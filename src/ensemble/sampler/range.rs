@@ -34,7 +34,7 @@ impl Range {
                 let value = values[(quantity, walker)];
                 let is_near = |bound: &f64| (value - bound).abs() <= self.resolution * bound.abs() + self.largest.recip();
                 let bound = [0, 1].map(|side| bounds[(2 * axis + side, walker)]).into_iter().find(is_near);
-                if value.abs() < self.largest { bound } else { Some(self.largest.copysign(value)) }
+                if value.abs() < self.largest { bound } else { Some(if value < 0.0 { -self.largest } else { self.largest }) }
             };
             let ends = Vec::from_iter((0..walkers).filter_map(end_reached));
             (ends.len() > 1 && ends.len() as f64 > HARMLESS_SHARE * walkers as f64).then(|| {
