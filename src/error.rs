@@ -100,7 +100,7 @@ pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -
     let folded = |name: &str| name.to_lowercase().replace('_', "");
     let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&folded(unknown), &folded(name)), name));
     let nearest = distances.min().filter(|(distance, _)| *distance <= unknown.chars().count().div_ceil(3));
-    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
+    nearest.map_or_default(|(_, name)| format!("; did you mean `{name}`?"))
 }
 
 /// A `path` as one word of a command that the user can paste into a shell.

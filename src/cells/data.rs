@@ -96,10 +96,11 @@ impl Cells {
                 ));
             }
             let never_dies = self.death_rates().is_some_and(|rates| rates[cell] == 0.0);
-            let pair = frames.windows(2).find(|pair| never_dies && pair[1].value < pair[0].value)?;
+            let [before, after] =
+                frames.array_windows().find(|[before, after]| never_dies && after.value < before.value)?;
             Some(format!(
                 "cell {name:?} falls from {} to {} at time {}, which its death rate of 0 can't explain",
-                pair[0].value, pair[1].value, pair[1].time
+                before.value, after.value, after.time
             ))
         })
     }

@@ -302,8 +302,8 @@ fn parts(options: &Options, cells: &Cells, typical: &Rough) -> usize {
         let death = cells.death_rates().map_or(typical.death, |rates| rates[cell]);
         let rate = if options.likelihood == Likelihood::Exact { death + decay } else { decay };
         // Once the delays are over, one part is exact.
-        let early = cells.traces().of(cell).windows(2).filter(|pair| pair[0].time < 3.0 * typical.delay);
-        early.map(|pair| rate * (pair[1].time - pair[0].time)).fold(0.0, f64::max)
+        let early = cells.traces().of(cell).array_windows().filter(|[one, _]| one.time < 3.0 * typical.delay);
+        early.map(|[one, next]| rate * (next.time - one.time)).fold(0.0, f64::max)
     };
     let turnover = (0..cells.traces().cells()).map(of_cell).fold(0.0, f64::max);
     ((turnover / PART_TURNOVER).ceil() as usize).clamp(1, most)

@@ -72,7 +72,7 @@ impl Rough {
         }
         let (birth, wait) = outline.line(if options.production == Course::Decaying { [0.1, 0.4] } else { [0.5, 1.0] });
         let onset = if options.onset == Extra::Fit { wait / 2.0 } else { 0.0 };
-        let rise = frames.windows(2).find(|pair| pair[1].value > pair[0].value);
+        let rise = frames.array_windows().find(|[before, after]| after.value > before.value);
         Self {
             birth,
             delay: wait - onset,
@@ -81,7 +81,7 @@ impl Rough {
             onset,
             basal: (first * death).max(birth / 100.0),
             decay: outline.saturation(),
-            first_rise: rise.map_or(f64::INFINITY, |pair| pair[1].time),
+            first_rise: rise.map_or(f64::INFINITY, |[_, after]| after.time),
         }
     }
 

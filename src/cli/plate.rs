@@ -131,7 +131,7 @@ impl Job for Read<'_> {
                 "Read {}; {}.{}\n{}\nWindow: {}, {window_origin}.\n{}That leaves {} wells.",
                 readings.layout,
                 readings.listing(),
-                readings.remark.map_or_else(String::new, |remark| format!(" {remark}.")),
+                readings.remark.map_or_default(|remark| format!(" {remark}.")),
                 plate.corrections.join("\n"),
                 plate.window,
                 left_out(&job.exclusions()),

@@ -58,7 +58,7 @@ impl Job for Sampling<'_> {
 
     fn describe(&self) -> Description {
         let Model { target, inputs, rows, remark, priors, formulas } = self.model;
-        let remark = remark.as_ref().map_or_else(String::new, |remark| format!("; {remark}"));
+        let remark = remark.as_ref().map_or_default(|remark| format!("; {remark}"));
         Description {
             command: "sample",
             inputs: inputs.clone(),

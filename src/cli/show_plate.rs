@@ -29,7 +29,7 @@ pub fn left_out(exclusions: &[&Exclusion]) -> String {
 
 /// Prints the fit check first, then the summary, the refits and each group against the first.
 pub fn show_fit(caller: &Caller<'_>, fit: &PlateFit, contrasts: &[Contrast]) -> Ending {
-    let about = |group: &GroupFit| group.label.as_ref().map_or_else(String::new, |label| format!(" for {label}"));
+    let about = |group: &GroupFit| group.label.as_ref().map_or_default(|label| format!(" for {label}"));
     for group in &fit.groups {
         caller.say(format_args!(
             "Fit check{}: {}",
@@ -76,7 +76,7 @@ pub fn show_fit(caller: &Caller<'_>, fit: &PlateFit, contrasts: &[Contrast]) -> 
         table.load_style(presets::NOTHING).set_header(["", "ratio", "median", "90% interval", "P(higher)"]);
         for contrast in contrasts.iter().filter(|contrast| Some(&contrast.labels[0]) == fit.groups[0].label.as_ref()) {
             let [median, interval] =
-                contrast.ratio.map_or_else(Default::default, |ratio| [brief(ratio.q50), span(ratio.q05, ratio.q95)]);
+                contrast.ratio.map_or_default(|ratio| [brief(ratio.q50), span(ratio.q05, ratio.q95)]);
             let pair = format!("{} / {}", contrast.labels[1], contrast.labels[0]);
             table.add_row([
                 contrast.name.clone(),

@@ -4,6 +4,8 @@
 //! of them in a small run, and an evenly spread sample in a large one. Draws between the same two
 //! knots count as tied.
 
+use std::f64::consts::GOLDEN_RATIO;
+
 use statrs::distribution::{ContinuousCDF, Normal};
 
 /// Up to this many draws, ranks are exact.
@@ -22,8 +24,7 @@ pub(super) struct Ranks<'a> {
 impl<'a> Ranks<'a> {
     pub fn new(values: &'a [f64]) -> Self {
         // Multiples of the golden ratio fall on all walkers and all steps alike.
-        let spread =
-            |knot: usize| values[((knot as f64 * 0.618_033_988_749_895).fract() * values.len() as f64) as usize];
+        let spread = |knot: usize| values[((knot as f64 * GOLDEN_RATIO).fract() * values.len() as f64) as usize];
         let mut knots =
             if values.len() <= EXACT_UP_TO { values.to_vec() } else { (0..SAMPLED_KNOTS).map(spread).collect() };
         knots.retain(|knot| !knot.is_nan());

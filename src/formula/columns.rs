@@ -105,7 +105,7 @@ impl<'g> Columns<'g> {
     pub fn describe_row(&self, row: usize) -> String {
         let line =
             self.table.and_then(|table| Some(table.table.source().place().line(table.body().nth(row)?.number())));
-        line.map_or_else(String::new, |place| format!(" at {place}"))
+        line.map_or_default(|place| format!(" at {place}"))
     }
 }
 

@@ -298,7 +298,7 @@ impl<'g> Scope<'g> {
         self.broadcast(operands, span, |operands| match function(operands) {
             (_, Some(fault)) if self.open_branches == 0 && first_row_where(fault).is_some() => {
                 let row = first_row_where(fault).filter(|_| fault.0.varies_by_row());
-                let place = row.map_or_else(String::new, |row| self.columns.describe_row(row));
+                let place = row.map_or_default(|row| self.columns.describe_row(row));
                 self.fail(span, format!("this is undefined{place}: an argument is out of range, or a divisor is zero"))
             }
             (result, _) => Ok(result),

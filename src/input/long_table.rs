@@ -197,7 +197,7 @@ pub(super) fn read_long(
         cells.iter().map(|(first, readings)| parent_of(*first).filter(|_| !readings.is_empty())).collect();
     let track = |((first, mut readings), parent): ((Line<'_>, Vec<(Frame, usize)>), _)| {
         readings.sort_by(|one, other| one.0.time.total_cmp(&other.0.time));
-        let repeat = readings.windows(2).position(|pair| pair[0].0.time == pair[1].0.time);
+        let repeat = readings.array_windows().position(|[one, next]| one.0.time == next.0.time);
         let split = repeat.map(|at| [readings[at].1, readings[at + 1].1]);
         readings.truncate(repeat.unwrap_or(readings.len()));
         let frames = readings.into_iter().map(|(frame, _)| frame).collect();

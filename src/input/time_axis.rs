@@ -220,7 +220,7 @@ fn first_column_is_time(table: &Sheet<'_>) -> Result<bool> {
     let stem = |column| table.name(column).trim_end_matches(|letter: char| letter.is_ascii_digit());
     let is_unnamed = table.name(0).is_empty() || names_row_numbers(table.name(0));
     let is_named_like_a_cell = !is_unnamed && stem(0) == stem(1);
-    let steps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let steps: Vec<f64> = values.array_windows().map(|[earlier, later]| later - earlier).collect();
     let is_even = steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() <= 1e-3 * steps[0]);
     if is_named_like_a_cell || steps.is_empty() {
         Ok(false)

@@ -57,7 +57,8 @@ impl Traces {
 
     /// The usual time between frames.
     pub fn spacing(&self) -> f64 {
-        let of_cell = |frames: &Vec<Frame>| median(frames.windows(2).map(|pair| pair[1].time - pair[0].time).collect());
+        let of_cell =
+            |frames: &Vec<Frame>| median(frames.array_windows().map(|[one, next]| next.time - one.time).collect());
         median(self.frames.iter().map(of_cell).collect())
     }
 

@@ -68,12 +68,7 @@ impl Balance {
             // The cost of a sum grows as a power of its dimensions.
             let first_slot = (directions.len() > usize::from(method == Method::Marginal)).then_some(slots);
             slots += first_slot.map_or(0, |_| directions.len());
-            Group {
-                channels,
-                trades: first_slot.map_or_else(Vec::new, |_| trades(&directions)),
-                directions,
-                first_slot,
-            }
+            Group { channels, trades: first_slot.map_or_default(|_| trades(&directions)), directions, first_slot }
         };
         let groups = members.into_iter().map(group).collect();
         Some(Self { channels, groups, lattice, slots })

@@ -135,13 +135,15 @@ impl Check {
             let mut errors = Errors::default();
             for ((cell, _), means) in cells.iter().zip(&means) {
                 let mut last = 0.0;
-                for (pair, means) in traces.of(*cell).windows(2).zip(means.chunks(network.reactions.len())) {
+                for ([before, after], means) in
+                    traces.of(*cell).array_windows().zip(means.chunks(network.reactions.len()))
+                {
                     let changes = network.reactions.iter().map(|reaction| reaction.change[species] as f64);
                     let moment = |power: i32| {
                         changes.clone().zip(means).map(|(change, mean)| change.powi(power) * mean).sum::<f64>()
                     };
-                    let error = pair[1].value - pair[0].value - moment(1);
-                    errors.add([last, error], pair[0].value, [moment(2), moment(4)]);
+                    let error = after.value - before.value - moment(1);
+                    errors.add([last, error], before.value, [moment(2), moment(4)]);
                     last = error;
                 }
             }

@@ -94,8 +94,8 @@ impl NetworkJob {
                 Recording { model: &self.problem.model, sampler, estimates, census, split: Split::default() };
             let mut posterior = run.sample(&mut chain, quantities, draws)?;
             let Recording { sampler, estimates, census, mut split, .. } = chain;
-            let modes = census
-                .map_or_else(Vec::new, |census| census.conclude(&mut posterior, "give priors that tell them apart"));
+            let modes =
+                census.map_or_default(|census| census.conclude(&mut posterior, "give priors that tell them apart"));
             for team in &sampler.teams {
                 (split.kernels_s, split.host_s) =
                     (split.kernels_s + team.split.kernels_s, split.host_s + team.split.host_s);

@@ -48,7 +48,7 @@ impl Curve {
 
     /// The usual time between points.
     pub fn step(&self) -> f64 {
-        median(self.times.windows(2).map(|pair| pair[1] - pair[0]))
+        median(self.times.array_windows().map(|[earlier, later]| later - earlier))
     }
 
     pub fn at(&self, time: f64) -> f64 {

@@ -138,9 +138,7 @@ impl<'a> PlateJob<'a> {
                 continue;
             }
             let in_group = |cause: String| {
-                Error::Usage(
-                    label.as_ref().map_or_else(String::new, |label| format!("in the group {label:?}: ")) + &cause,
-                )
+                Error::Usage(label.as_ref().map_or_default(|label| format!("in the group {label:?}: ")) + &cause)
             };
             let naming_group = |error| if let Error::Usage(cause) = error { in_group(cause) } else { error };
             let cultures: Vec<_> = plate.cultures.iter().filter(|culture| culture.sample.compared == *label).collect();

@@ -162,7 +162,7 @@ fn doubts(fit: &SavedFit) -> Markup {
     let named = |one: &Value| Some(format!("{}: {}", one["name"].as_str()?, one["reason"].as_str()?));
     let mut open = Vec::from_iter(fit.list("/findings/undetermined").iter().filter_map(named));
     for group in fit.list("/findings/groups") {
-        let about = group["label"].as_str().map_or_else(String::new, |label| format!("{label}: "));
+        let about = group["label"].as_str().map_or_default(|label| format!("{label}: "));
         let own = group["undetermined"].as_array().into_iter().flatten().filter_map(Value::as_str);
         open.extend(own.map(|sentence| format!("{about}{sentence}")));
     }

@@ -92,7 +92,7 @@ impl Scale<'_> {
         };
         let fits = |ticks: &Vec<(f64, String)>| {
             let needed = room(ticks.iter().map(|(_, label)| label.len()).max().unwrap_or(0));
-            ticks.windows(2).all(|pair| (pair[1].0 - pair[0].0).abs() >= needed)
+            ticks.array_windows().all(|[one, next]| (next.0 - one.0).abs() >= needed)
         };
         match &self.axis.ticks {
             Ticks::None => Vec::new(),

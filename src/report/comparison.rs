@@ -45,7 +45,7 @@ impl Comparison<'_> {
     /// The header and the rows of the contrasts, then of the divergences if there are any.
     pub fn tables(&self) -> Vec<(Vec<&str>, Vec<Vec<String>>)> {
         let contrast = |Contrast { name, means, difference, ratio, chance_of_increase, .. }: &Contrast| {
-            let ratio = ratio.map_or_else(String::new, |ratio| with_interval(ratio.q50, ratio.q05, ratio.q95));
+            let ratio = ratio.map_or_default(|ratio| with_interval(ratio.q50, ratio.q05, ratio.q95));
             let difference = with_interval(difference.mean, difference.q05, difference.q95);
             vec![name.clone(), brief(means[0]), brief(means[1]), difference, ratio, format!("{chance_of_increase:.3}")]
         };

@@ -39,7 +39,7 @@ impl Shape {
     fn labels(self, corner: [f64; 2], pitch: [f64; 2]) -> Markup {
         let middle = |axis: usize, at: usize| corner[axis] + (at as f64 + 0.5) * pitch[axis];
         let some = |count: usize, axis: usize| (0..count).step_by((15.0 / pitch[axis]).ceil() as usize);
-        let row_name = |row: usize| Well::at(row, 0).map_or_else(String::new, |well| well.to_string().replace('1', ""));
+        let row_name = |row: usize| Well::at(row, 0).map_or_default(|well| well.to_string().replace('1', ""));
         html! {
             g fill=(GREY) font-size="11.5" text-anchor="middle" {
                 @for row in some(self.0[0], 1) { (text([corner[0] - 11.0, middle(1, row) + 4.0], &row_name(row), 30.0)) }

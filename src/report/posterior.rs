@@ -143,7 +143,7 @@ fn pairs(fit: &SavedFit, all: &[Drawn<'_>], estimates: &[Estimate]) -> Figure {
         };
         let points = some(x, PAIR_DOTS).into_iter().zip(some(y, PAIR_DOTS)).map(<[f64; 2]>::from);
         let mut chart = Chart::new("", axis(x, row + 1 == side), axis(y, column == 0)).with(&dots, points);
-        chart.remark = pearson(&some(x, 4096), &some(y, 4096)).map_or_else(String::new, |r| format!("r = {r:.2}"));
+        chart.remark = pearson(&some(x, 4096), &some(y, 4096)).map_or_default(|r| format!("r = {r:.2}"));
         let (left, top) = (MARGINS[0] + column as f64 * across, 6.0 + row as f64 * down);
         chart.draw(Frame { left, top, width: across - GAP, height: down - GAP })
     };

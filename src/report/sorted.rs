@@ -1,5 +1,7 @@
 //! The quantiles and the density of some draws.
 
+use std::f64::consts::GOLDEN_RATIO;
+
 /// Enough to draw a smooth curve.
 const MOST_DRAWS: usize = 4096;
 const BINS: usize = 96;
@@ -8,7 +10,7 @@ const LOG_FACTOR: f64 = 12.0;
 
 /// At most `most` positions among `count`, spread evenly with no period that a walker's length could share.
 pub fn picks(count: usize, most: usize) -> impl Iterator<Item = usize> {
-    let jitter = |pick: usize| (pick as f64 * 0.618_033_988_749_895).fract();
+    let jitter = |pick: usize| (pick as f64 * GOLDEN_RATIO).fract();
     (0..count.min(most)).map(move |pick| {
         if count <= most { pick } else { ((pick as f64 + jitter(pick)) * count as f64 / most as f64) as usize }
     })

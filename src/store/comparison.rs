@@ -1,5 +1,6 @@
 //! `comparison.csv`: how the quantities of two independent fits differ.
 
+use std::f64::consts::GOLDEN_RATIO;
 use std::path::Path;
 
 use super::Folder;
@@ -36,7 +37,7 @@ impl Contrast {
         let pick = |values: &[f64], share: f64| values[(share * values.len() as f64) as usize];
         let pairs: Vec<[f64; 2]> = (0..PAIRS)
             .map(|pair| pair as f64 + 0.5)
-            .map(|pair| [pick(draws[0], pair / PAIRS as f64), pick(draws[1], (pair * 0.618_033_988_749_895).fract())])
+            .map(|pair| [pick(draws[0], pair / PAIRS as f64), pick(draws[1], (pair * GOLDEN_RATIO).fract())])
             .collect();
         let spread = |of: fn(&[f64; 2]) -> f64| Spread::of(&mut pairs.iter().map(of).collect::<Vec<_>>());
         let are_positive = draws.iter().all(|values| values.iter().all(|&value| value > 0.0));

@@ -84,7 +84,7 @@ pub fn write_plate_fit(
         write_comparison(&folder.stage("comparison.csv"), contrasts)?;
     }
     let problems = fit.groups.iter().flat_map(|group| {
-        let label = group.label.as_ref().map_or_else(String::new, |label| format!("{label}: "));
+        let label = group.label.as_ref().map_or_default(|label| format!("{label}: "));
         group.fit_check.problems.iter().map(move |problem| format!("{label}{problem}"))
     });
     let findings = json!({

@@ -196,7 +196,10 @@ impl Errors {
             ratio(self.successive, squares),
             ratio(total(|[_, sum, squares]| sum * sum - squares), total(|[count, _, squares]| (count - 1.0) * squares)),
             ratio(self.outliers, count),
-            ratio(gains.windows(2).map(|pair| pair[0] * pair[1]).sum(), gains.iter().map(|gain| gain * gain).sum()),
+            ratio(
+                gains.array_windows().map(|[one, next]| one * next).sum(),
+                gains.iter().map(|gain| gain * gain).sum(),
+            ),
         ]
     }
 }

@@ -61,7 +61,7 @@ impl NewCells {
     /// The draws of the quantity with this name.
     pub fn column(&self, name: &str) -> Vec<f64> {
         let column = self.names.iter().position(|&one| one == name);
-        column.map_or_else(Vec::new, |column| self.rows.iter().map(|row| row[column]).collect())
+        column.map_or_default(|column| self.rows.iter().map(|row| row[column]).collect())
     }
 
     /// The spread of each quantity.

@@ -279,7 +279,7 @@ impl Recording<'_> {
             best_point: posterior.quantities.iter().map(|quantity| quantity.name.clone()).zip(self.best.1).collect(),
             modes: self
                 .census
-                .map_or_else(Vec::new, |census| census.conclude(posterior, "try the default moves or --temperatures")),
+                .map_or_default(|census| census.conclude(posterior, "try the default moves or --temperatures")),
             undefined_proposals: self.walkers.undefined_proposals()? - self.tuned.undefined_while_climbing,
         })
     }

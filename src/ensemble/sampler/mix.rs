@@ -1,5 +1,6 @@
 //! Which moves a run takes, and how often.
 
+use std::f64::consts::GOLDEN_RATIO;
 use std::fmt;
 use std::str::FromStr;
 
@@ -110,7 +111,7 @@ impl Mix {
 
     /// The move of a step. Multiples of the golden ratio spread each move evenly over the steps.
     pub(super) fn at(&self, step: usize) -> MoveKind {
-        let mut left = (step as f64 * 0.618_033_988_749_895).fract();
+        let mut left = (step as f64 * GOLDEN_RATIO).fract();
         let is_reached = |(_, share): &&(MoveKind, f64)| {
             left -= share;
             left < 0.0

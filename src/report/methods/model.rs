@@ -10,8 +10,7 @@ use crate::report::numbers::{counted, plain};
 use crate::store::SavedFit;
 
 pub fn describe(fit: &SavedFit) -> String {
-    let (file, data) =
-        (code(fit.text("/inputs/0/path")), traces(fit).map_or_else(String::new, |data| format!(" to {data}")));
+    let (file, data) = (code(fit.text("/inputs/0/path")), traces(fit).map_or_default(|data| format!(" to {data}")));
     match fit.text("/command") {
         "cells" => cells(fit),
         "plate" => plate(fit),
@@ -138,9 +137,8 @@ fn plate(fit: &SavedFit) -> String {
     let mut reasons = BTreeMap::<String, Vec<String>>::new();
     for exclusion in fit.list("/data/exclusions") {
         let [well, reason] = ["well", "reason"].map(|key| tame(exclusion[key].as_str().unwrap_or_default()));
-        let part = exclusion["channel"]
-            .as_str()
-            .map_or_else(String::new, |channel| format!("some readings of {} in ", code(channel)));
+        let part =
+            exclusion["channel"].as_str().map_or_default(|channel| format!("some readings of {} in ", code(channel)));
         reasons.entry(format!("{part}\0 ({reason})")).or_default().push(well);
     }
     let left_out = reasons.into_iter().map(|(pattern, wells)| match wells.len() {
