@@ -174,6 +174,10 @@ impl Chain for Recording<'_> {
         let Sampler { job, swarm, populations, .. } = &mut self.sampler;
         let reported = |quantity: usize, walker: usize| job.value(self.reported[quantity], &populations[walker]);
         if let Some(reported_draws) = &mut self.reported_draws {
+            // The run has taken over another sampler's draws.
+            if reported_draws.steps() < draws.steps() {
+                *reported_draws = draws.first(self.reported.len());
+            }
             reported_draws.push(reported);
             let (share, walkers) = (swarm.share().clone(), populations.len());
             let memory = swarm.records()?;

@@ -74,3 +74,30 @@ impl Sampler<'_> {
         self.start_from_proposals().map(|()| true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Device;
+    use crate::cells::{CellsJob, Observation, Options, Simulation};
+    use crate::cluster::Ranks;
+    use crate::ensemble::{Run, Settings};
+    use crate::math::random::Seed;
+
+    #[test]
+    fn another_sampler_takes_up_the_positions() {
+        let cells = Simulation { cells: 4, frames: 16, ..Simulation::default() }.run(Seed(1)).unwrap().cells().unwrap();
+        let job =
+            CellsJob::new(cells, Options { observation: Observation::Fluorescence, ..Options::default() }).unwrap();
+        let (device, settings) = (Device::cpu(), Settings::with_seed(1));
+        let layout = job.layout(&device, &settings).unwrap();
+        let [mut one, mut other] =
+            [1, 2].map(|seed| Sampler::new(&job, &device, layout, Seed(seed), Ranks::ALONE).unwrap());
+        one.warm_up(&mut Run::unsaved(settings, &|_| ())).unwrap();
+        let saved = one.positions().unwrap();
+        assert!(saved.distance(&other.positions().unwrap()) > 0.1 && other.place(&saved).unwrap());
+        assert!(saved.distance(&other.positions().unwrap()) < 1e-5);
+        let mut pairs = one.populations.iter().zip(&other.populations);
+        assert!(pairs.all(|(one, other)| (one.log_likelihood - other.log_likelihood).abs() < 0.01));
+    }
+}

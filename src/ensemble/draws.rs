@@ -146,6 +146,11 @@ impl Draws {
         self
     }
 
+    /// The draws of only the first few `quantities`.
+    pub fn first(&self, quantities: usize) -> Self {
+        Self { quantities: self.quantities[..quantities].to_vec(), log_densities: self.log_densities.clone(), ..*self }
+    }
+
     /// Counts the steps up to `step`, none of which would be kept.
     pub fn skip_to(&mut self, step: usize) {
         self.columns().for_each(|column| column.steps = step);

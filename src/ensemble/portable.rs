@@ -66,3 +66,15 @@ impl Portable {
         positions.keep(archive).map(|()| Some(Self { names, draws, positions }))
     }
 }
+
+#[cfg(test)]
+impl Positions {
+    /// The largest relative difference from `other`, which has the same names.
+    pub(crate) fn distance(&self, other: &Self) -> f64 {
+        let values = |Self { shared, of_cells }: &Self| {
+            let of_cells = of_cells.iter().flat_map(|(_, values)| values).map(|&value| f64::from(value));
+            Vec::from_iter(shared.iter().flat_map(|(_, values)| values).copied().chain(of_cells))
+        };
+        values(self).iter().zip(values(other)).map(|(one, other)| (other / one - 1.0).abs()).fold(0.0, f64::max)
+    }
+}

@@ -77,3 +77,33 @@ impl Sampler<'_> {
         Ok(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::Device;
+    use crate::ensemble::{Run, Settings};
+    use crate::formula::Document;
+    use crate::kernel::Layout;
+    use crate::math::random::Seed;
+    use crate::network::{Network, NetworkJob, Options, Simulation};
+
+    #[test]
+    fn another_sampler_takes_up_the_positions() {
+        let text = include_str!("../../examples/networks/birth_death.toml");
+        let network = Network::compile(Document::from_text("network", text)).unwrap();
+        let mut simulation = Simulation::new(&network).unwrap();
+        simulation.cells = 4;
+        let traces = simulation.run(Seed(1)).unwrap().traces;
+        let (job, device) = (NetworkJob::new(network, traces, Options::default()).unwrap(), Device::cpu());
+        let [mut one, mut other] = [1, 2].map(|seed| {
+            let mut sampler = Sampler::new(&job, &device, Layout::new(4, 64), Seed(seed)).unwrap();
+            sampler.warm_up(&mut Run::unsaved(Settings::with_seed(seed), &|_| ())).unwrap();
+            sampler
+        });
+        let model = &job.problem.model;
+        let saved = one.positions(model).unwrap();
+        assert!(saved.distance(&other.positions(model).unwrap()) > 0.1 && other.place(model, &saved).unwrap());
+        assert!(saved.distance(&other.positions(model).unwrap()) < 1e-5 && other.against_f64().unwrap().is_precise());
+    }
+}

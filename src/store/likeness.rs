@@ -5,7 +5,7 @@ use serde_json::Value;
 /// Numbers that a record derives from the data may round differently on another machine.
 const TOLERANCE: f64 = 1e-9;
 /// Options that say how a posterior is sampled, and leave it as it is.
-const SAMPLER_OPTIONS: [&str; 3] = ["moves", "temperatures", "method"];
+const SAMPLER_OPTIONS: [&str; 2] = ["moves", "temperatures"];
 
 /// The first place where two records differ, as in `, delay: "fixed" against "gamma"`.
 ///

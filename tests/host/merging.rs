@@ -81,14 +81,13 @@ fn cells_are_pooled_and_unlike_runs_are_refused() {
 }
 
 #[test]
-fn networks_merge_across_methods_but_not_across_likelihoods() {
+fn networks_with_different_likelihoods_are_not_merged() {
     let scratch = with_simulated_network(include_str!("../../examples/networks/birth_death.toml"), "--cells 8");
-    for (seed, flags) in ["discretized", "discretized --method gibbs", "corrected"].iter().enumerate() {
+    for (seed, flags) in ["discretized", "corrected"].iter().enumerate() {
         scratch.run(
             &format!("network model.toml simulated/traces.csv --likelihood {flags} --seed {seed} --out {seed}"),
             0,
         );
     }
-    assert!(scratch.run("merge 0 2", 2).contains(r#"likelihood: "corrected" against "discretized""#));
-    scratch.run("merge 0 1", 0);
+    assert!(scratch.run("merge 0 1", 2).contains(r#"likelihood: "corrected" against "discretized""#));
 }

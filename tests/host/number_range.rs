@@ -114,3 +114,23 @@ fn traces_in_units_that_single_precision_cannot_hold_are_refused() {
         assert!(scratch.run("cells scaled.csv --death-rate 0", 2).contains(cause), "{change:?}");
     }
 }
+
+/// Counts that swing by millions give log-likelihoods whose last place in f32 is over a nat.
+#[test]
+fn fits_of_cells_and_networks_notice_that_single_precision_is_too_coarse() {
+    let scratch = Scratch::new();
+    let row =
+        |(cell, time): (u32, u32)| format!("{cell},{time},{}\n", 1_000_000 + 2_000_000 * (time % 2) + 1000 * cell);
+    let rows: String = (0..4).flat_map(|cell| (0..36).map(move |time| (cell, time))).map(row).collect();
+    scratch.write("traces.csv", &format!("cell,time,Y\n{rows}"));
+    scratch.write(
+        "model.toml",
+        "species = ['Y']\nparameters.birth = 'lognormal(11, 1)'\nreaction = [{ change = '-> Y', rate = 'birth' }, { change = 'Y ->', rate = 0.1 }]",
+    );
+    for fit in
+        ["cells traces.csv --death-rate 0.1 --observation counts --pooling complete", "network model.toml traces.csv"]
+    {
+        let printed = scratch.run(&format!("{fit} --seed 1 --force"), 3);
+        assert!(printed.contains("single precision is too coarse for these data"), "{printed}");
+    }
+}

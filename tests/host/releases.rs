@@ -1,5 +1,6 @@
 //! What a released build stored must open and resume in this one. `tests/data/README.md` lists the folders.
 
+use std::assert_matches;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -28,6 +29,13 @@ fn assert_same_posterior(scratch: &Scratch, one: &str, other: &str) {
     }
 }
 
+/// Runs are thinned to the shortest, which may leave too few draws for the stop rule.
+fn assert_merges(scratch: &Scratch, kind: &str) {
+    let output = scratch.command(&format!("merge {kind}-finished {kind}-sampling --out {kind}")).output().unwrap();
+    assert_matches!(output.status.code(), Some(0 | 3), "{output:?}");
+    assert_same_posterior(scratch, kind, &format!("{kind}-finished"));
+}
+
 #[test]
 fn results_open_for_a_report_a_comparison_and_a_merge() {
     let scratch = released();
@@ -38,10 +46,7 @@ fn results_open_for_a_report_a_comparison_and_a_merge() {
         let figures = |page: &str| page.matches("<svg").count();
         assert_eq!(figures(&scratch.read(&format!("{kind}-finished/report.html"))), figures(&page), "{kind}");
         scratch.run(&format!("compare {kind}-finished {kind}-sampling --force"), 0);
-        // The run that was cut short is too short for its own target.
-        let output = scratch.command(&format!("merge {kind}-finished {kind}-sampling --out {kind}")).output().unwrap();
-        assert!(matches!(output.status.code(), Some(0 | 3)), "{output:?}");
-        assert_same_posterior(&scratch, kind, &format!("{kind}-finished"));
+        assert_merges(&scratch, kind);
     }
     assert!(scratch.read("comparison/earlier-1/comparison.json").contains("cells-finished"));
 }
@@ -64,7 +69,7 @@ fn checkpoints_resume_with_their_seeds_and_their_draws() {
         let warm_up = |run: &serde_json::Value| run["timings"]["warm_up_s"].clone();
         assert_eq!((warm_up(&after), &after["arguments"]), (warm_up(&before), &before["arguments"]));
         assert_eq!(scratch.read(&format!("{sampling}/earlier-1/summary.csv")), old_summary);
-        scratch.run(&format!("merge {finished} {sampling} --out {kind}"), 0);
+        assert_merges(&scratch, kind);
         scratch.run(&format!("resume {finished} --ess 300"), 0);
     }
     assert!(!scratch.run("resume fluorescence-sampling", 0).contains(REPEATED));

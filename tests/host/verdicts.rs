@@ -9,7 +9,7 @@ use crate::support::fixture;
 fn a_failed_check_exits_5_from_every_command_unless_it_is_allowed() {
     let scratch = Scratch::new();
     scratch.run("simulate cells --cells 12 --frames 25 --frame-noise 0.05 --seed 1", 0);
-    let fit = "cells simulated/traces.csv --death-rate 0.015 --observation counts --scale 1 --no-refit";
+    let fit = "cells simulated/traces.csv --death-rate 0.015 --observation counts --scale 1 --no-refit --ess 3000";
     for command in [&format!("{fit} --seed 1 --out a"), &format!("{fit} --seed 2 --out b"), "merge a b"] {
         assert!(scratch.run(command, 5).contains("--allow-misfit"));
         scratch.run(&format!("{command} --force --allow-misfit"), 0);
