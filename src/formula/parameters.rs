@@ -13,6 +13,7 @@ use crate::ensemble::sampler::{MAX_DIMENSIONS, Space};
 use crate::error::Result;
 use crate::math::Real;
 use crate::math::distributions::Support;
+use crate::math::elementary::logistic;
 use crate::math::random::Stream;
 
 /// A parameter before its prior is compiled.
@@ -171,6 +172,11 @@ impl Parameters<'_> {
             quantities: names.into_iter().map(|name| Quantity { name, unit: String::new() }).collect(),
             report: Tape::new(&reported),
             starts: Tape::new(&starts),
+            are_even: self
+                .supports
+                .iter()
+                .map(|one| matches!(one, Support::Evenly(..) | Support::LogBetween(..)))
+                .collect(),
             are_flat: self.starts.iter().map(|(_, width)| width.is_none()).collect(),
             is_proper: self.is_proper,
         }
@@ -187,6 +193,7 @@ pub struct ParameterSpace {
     starts: Tape,
     inverses: Tape,
     bounds: Tape,
+    are_even: Vec<bool>,
     are_flat: Vec<bool>,
     is_proper: bool,
 }
@@ -217,7 +224,8 @@ impl Space for ParameterSpace {
         (0..LEVELS).fold(DMatrix::zeros(self.dimensions(), count), |points, _| {
             let starts = self.starts.evaluate(&points);
             scatter.map_with_location(|axis, point, offset| {
-                starts[(2 * axis, point)] + starts[(2 * axis + 1, point)] * offset
+                let start = starts[(2 * axis, point)] + starts[(2 * axis + 1, point)] * offset;
+                if self.are_even[axis] { unconstrain(Support::Evenly(0.0, 1.0), logistic(start)) } else { start }
             })
         })
     }

@@ -177,7 +177,7 @@ impl Family {
 
     /// The centre and width of starting points, on the scale where the support is the whole line.
     ///
-    /// A flat prior has no width to go by.
+    /// For any interval that is the logit. A flat prior has no width to go by.
     pub fn start<R: Real>(self, like: R, arguments: &[R]) -> (R, Option<R>) {
         let argument = |index: usize| arguments.get(index).copied().unwrap_or(like);
         let (a, b, constant) = (argument(0), argument(1), |value| like.constant(value));
@@ -194,7 +194,7 @@ impl Family {
             InverseGamma => ((b / a).ln(), log_width(a.sqrt().recip())),
             Weibull => (b.ln(), log_width(a.recip())),
             Beta => ((a / b).ln(), log_width((a.recip() + b.recip()).sqrt())),
-            Uniform | LogUniform => (constant(0.5 * EVEN_SPAN), Some(constant(0.25 * EVEN_SPAN))),
+            Uniform | LogUniform => (constant(0.0), Some(constant(1.7))),
             Flat | Poisson | NegativeBinomial | Bernoulli | BernoulliLogit | Binomial => (constant(0.0), None),
         }
     }

@@ -82,7 +82,7 @@ impl Shared {
 
     /// Why walkers at these `points` can't be trusted, if they crowd the ends of what the kernels' f32 can hold.
     pub fn fault_of_range(&self, points: &DMatrix<f64>) -> Option<String> {
-        Range::F32.fault(self.space.as_ref()?, points)
+        Range::F32.fault(self.space.as_ref()?, points, |_, _| false)
     }
 
     /// The log prior at each point, which is very low where it is undefined.

@@ -134,3 +134,15 @@ fn fits_of_cells_and_networks_notice_that_single_precision_is_too_coarse() {
         assert!(printed.contains("single precision is too coarse for these data"), "{printed}");
     }
 }
+
+#[test]
+fn a_uniform_prior_whose_bounds_matter_stays_in_single_precision() {
+    for model in [
+        "parameters = { a = 'uniform(0, 10)', b = 'uniform(0, 10)' }\nobserve.dex = 'normal(a * b, 2)'",
+        "parameters = { a = 'uniform(0, 30)', b = 'log_uniform(1, 30)' }\nobserve.dex = 'normal(a + b, 0.2)'",
+        "parameters = { a = 'uniform(-1000, 1000)', b = 'uniform(0, 100)', 'z[row]' = 'normal(0, 1)' }\n\
+         observe.x = 'normal(a + b * z, 3)'",
+    ] {
+        assert_eq!(sample(model, 0).0.json("fit/run.json")["findings"]["used_f64"], false, "{model}");
+    }
+}

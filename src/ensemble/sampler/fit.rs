@@ -132,7 +132,7 @@ impl Target {
             let clusters = walkers.clusters.iter().map(|one| (one.members.len(), &one.law));
             let height = |position: &DVector<f64>| {
                 let point = &walkers.frame.mean + &walkers.frame.factor * position;
-                self.log_density(point.as_slice()).map_or(f64::NAN, |density| density.prior + density.likelihood)
+                self.height(point.as_slice())
             };
             let mut chain = Recording {
                 census: Census::new(clusters, quantities.len(), Some(&height)),

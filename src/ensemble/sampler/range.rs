@@ -27,7 +27,14 @@ impl Range {
     pub const F64: Self = Self { largest: 1e130, resolution: 100.0 * f64::EPSILON, name: "double" };
 
     /// What is wrong, if too many of the `points` of a `space` have a parameter outside this range.
-    pub fn fault(self, space: &dyn Space, points: &DMatrix<f64>) -> Option<String> {
+    ///
+    /// An axis and a point that are `ignored` don't count.
+    pub fn fault(
+        self,
+        space: &dyn Space,
+        points: &DMatrix<f64>,
+        ignored: impl Fn(usize, usize) -> bool,
+    ) -> Option<String> {
         let (values, bounds, walkers) = (space.report(points), space.bounds(points), points.ncols());
         space.parameters().into_iter().enumerate().find_map(|(axis, quantity)| {
             let end_reached = |walker: usize| {
@@ -36,7 +43,8 @@ impl Range {
                 let bound = [0, 1].map(|side| bounds[(2 * axis + side, walker)]).into_iter().find(is_near);
                 if value.abs() < self.largest { bound } else { Some(if value < 0.0 { -self.largest } else { self.largest }) }
             };
-            let ends = Vec::from_iter((0..walkers).filter_map(end_reached));
+            let counted = |walker: usize| end_reached(walker).filter(|_| !ignored(axis, walker));
+            let ends = Vec::from_iter((0..walkers).filter_map(counted));
             (ends.len() > 1 && ends.len() as f64 > HARMLESS_SHARE * walkers as f64).then(|| {
                 let place = match ends[0] {
                     end if end.abs() == self.largest => format!("beyond {end:e}"),

@@ -13,8 +13,9 @@ use crate::math::random::{Purpose, Seed};
 
 /// Walkers without a valid start try again at each of these multiples of the prior's width.
 const SPREADS: [f64; 12] = [1.0, 1.0, 1.0, 0.3, 1.0, 0.1, 3.0, 0.01, 10.0, 1e-4, 100.0, 1e4];
-/// How far below the others a point may lie, and still stand for the posterior.
-const PLAUSIBLE_NATS: f64 = 20.0;
+/// A tail that gains this many nats over this step in a coordinate holds nothing by the end of a [`Range`].
+const STRAGGLERS_GAIN: f64 = 3.0;
+const STEP_INWARD: f64 = 10.0;
 
 impl Walkers<'_> {
     /// Places every walker where the density is finite.
@@ -107,6 +108,7 @@ impl Walkers<'_> {
     /// Proposals, unlike states, also show a region that f32 wrongly rules out.
     pub fn check_precision(&mut self, now: &mut Snapshot) -> Result<bool> {
         const COMPARED: usize = 64;
+        const PLAUSIBLE_NATS: f64 = 20.0;
         if self.exact_offset.is_some() || self.target.exact.is_none() {
             return Ok(false);
         } else if self.fault_of_range(now).is_some() {
@@ -129,11 +131,15 @@ impl Walkers<'_> {
     /// What is wrong, if the cold walkers crowd the ends of the numbers that they are scored in.
     pub fn fault_of_range(&self, now: &Snapshot) -> Option<String> {
         let range = if self.exact_offset.is_some() { Range::F64 } else { Range::F32 };
-        // A straggler of the climb says nothing of the posterior.
-        let mut ranked = self.ranked(now);
-        let floor = now.log_densities[ranked[ranked.len() / 2]] - PLAUSIBLE_NATS - self.rows.dimensions as f64;
-        ranked.retain(|&walker| now.log_densities[walker] >= floor);
-        range.fault(&*self.target.space, &self.cold_points(now).select_columns(&ranked))
+        let (points, best) = (self.cold_points(now), self.ranked(now)[0]);
+        // A walker that the climb left far down a tail says nothing of the posterior. It would gain by coming in.
+        let is_straggler = |axis: usize, walker: usize| {
+            let mut inward = points.column(walker).clone_owned();
+            inward[axis] += (points[(axis, best)] - inward[axis]).clamp(-STEP_INWARD, STEP_INWARD);
+            self.target.height(inward.as_slice())
+                > self.target.height(points.column(walker).as_slice()) + STRAGGLERS_GAIN
+        };
+        range.fault(&*self.target.space, &points, is_straggler)
     }
 
     /// The same of the walkers as they stand, once they have turned to f64 if that helps.

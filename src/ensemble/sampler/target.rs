@@ -133,6 +133,11 @@ impl Target {
         self.space.dimensions()
     }
 
+    /// The whole log density at one point in f64, or NaN if the target is a shader.
+    pub(super) fn height(&self, point: &[f64]) -> f64 {
+        self.log_density(point).map_or(f64::NAN, |density| density.prior + density.likelihood)
+    }
+
     /// The density at one point in f64, unless the target is a shader.
     pub fn log_density(&self, point: &[f64]) -> Option<LogDensity<f64>> {
         self.exact.as_ref().map(|exact| exact(point))
