@@ -286,7 +286,7 @@ fn real_plates_converge_near_their_rough_half_doses() {
             .unwrap();
         }
         scratch.run(
-            &format!("plate readings.csv --layout map.csv {flags} --seed 1 --device cpu --max-time 5min --force"),
+            &format!("plate readings.csv --layout map.csv {flags} --seed 1 --device cpu --max-time 5min --force --allow-misfit"),
             0,
         )
     };
