@@ -34,6 +34,7 @@ def fit(folder: str, seed: int, likelihood: str, truth: dict[str, float]) -> lis
     command = ["lagwalk", "plate", "simulated/readings.csv", "--layout", "simulated/layout.csv", "--density", "OD600"]
     command += ["--channel", "reporter", "--inducer", "dose", "--blank", "sample=blank", "--likelihood", likelihood]
     command += ["--walkers", "128", "--max-time", "1min", "--device", "cpu", "--seed", str(seed), "--force"]
+    command += ["--allow-misfit"]
     status = subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode
     if status not in (0, 3):
         raise SystemExit(f"failed on plate {seed}: {' '.join(command)}")
