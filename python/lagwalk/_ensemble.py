@@ -39,7 +39,7 @@ class State:
     def __iter__(self) -> Iterator[Any]:
         return iter((self.coords, self.log_prob, self.random_state))
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Any:  # noqa: ANN401 - each index has a type of its own
         return tuple(self)[index]
 
 

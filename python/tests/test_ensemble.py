@@ -169,7 +169,9 @@ def test_the_autocorrelation_time_of_a_known_series() -> None:
 
 @pytest.mark.parametrize("density", [lambda points: -0.5 * points[:, 0] ** 2, "-0.5 * x^2"])
 @pytest.mark.parametrize("handed_on", [lambda state: state, lambda state: state.coords])
-def test_a_sampler_that_takes_over_a_state_draws_new_numbers(density: Any, handed_on: Callable[[Any], Any]) -> None:
+def test_a_sampler_that_takes_over_a_state_draws_new_numbers(
+    density: str | Callable[..., Any], handed_on: Callable[[Any], Any]
+) -> None:
     options: dict[str, Any] = {"parameter_names": ["x"]} if isinstance(density, str) else {"vectorize": True}
     state, squares = emcee.State(np.random.default_rng(1).normal(size=(64, 1))), []
     for _ in range(600):
