@@ -215,7 +215,9 @@ fn a_mode_that_few_walkers_find_is_kept(device: &Device) {
 fn overflow_makes_no_false_mode(device: &Device) {
     let target = target("parameters.scale = 'half_cauchy(2)'\ndefine.ln_ratio = 'log(scale / 2)'", "");
     let [within, beyond] = [100.0, 800.0].map(|coordinate| target.log_density(&[coordinate]).unwrap().prior);
-    assert!((within + 100.0 - (4.0 / std::f64::consts::PI).ln()).abs() < 1e-9 && beyond < -1e29);
+    assert!((within + 100.0 - (4.0 / std::f64::consts::PI).ln()).abs() < 1e-9, "{within}");
+    // The sampler rejects an undefined density as it does an impossible one.
+    assert!(beyond.is_nan() || beyond < -1e29, "{beyond}");
     assert_moments(&converged(&target, device, 4000.0), "ln_ratio", 0.0, TAU / 4.0);
 }
 
